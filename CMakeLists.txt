@@ -1,0 +1,51 @@
+# Builds boxloss._C. setup.py drives this; it links nothing of torch.
+cmake_minimum_required(VERSION 3.24)
+project(boxloss LANGUAGES CXX)
+
+set(BOXLOSS_NVCC "" CACHE FILEPATH "The CUDA compiler; empty for a CPU-only build")
+set(BOXLOSS_CUDA_ARCHITECTURES "$ENV{TORCH_CUDA_ARCH_LIST}" CACHE STRING "As TORCH_CUDA_ARCH_LIST")
+
+include(cmake/options.cmake)
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+pybind11_add_module(_C NO_EXTRAS csrc/module.cpp)
+target_compile_definitions(_C PRIVATE BOXLOSS_TARGET=binding BOXLOSS_ONE_LANE)
+target_link_libraries(_C PRIVATE boxloss_options)
+
+find_package(OpenMP COMPONENTS CXX)
+target_compile_definitions(_C PRIVATE BOXLOSS_WITH_CPU BOXLOSS_THREADED=$<BOOL:${OpenMP_CXX_FOUND}>)
+
+function(add_cpu_backend name)
+  add_library(${name} OBJECT csrc/cpu/backend.cpp)
+  target_compile_definitions(${name} PRIVATE BOXLOSS_TARGET=${name})
+  target_compile_options(${name} PRIVATE ${ARGN})
+  target_link_libraries(${name} PRIVATE boxloss_options $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
+  target_link_libraries(_C PRIVATE ${name})
+endfunction()
+
+add_cpu_backend(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_cpu_backend(avx2 ${BOXLOSS_AVX2_FLAGS})
+  add_cpu_backend(avx512 ${BOXLOSS_AVX512_FLAGS})
+endif()
+
+if(BOXLOSS_NVCC)
+  set(CMAKE_CUDA_COMPILER ${BOXLOSS_NVCC})
+  set(CMAKE_CUDA_ARCHITECTURES OFF)  # cmake/architectures.cmake writes the flags
+  set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+  enable_language(CUDA)
+  include(cmake/architectures.cmake)
+  boxloss_cuda_architectures("${BOXLOSS_CUDA_ARCHITECTURES}" gencode built_for)
+
+  add_library(cuda_kernels OBJECT ${BOXLOSS_CUDA_SOURCES})
+  target_compile_definitions(cuda_kernels PRIVATE BOXLOSS_TARGET=cuda BOXLOSS_ONE_LANE)
+  target_compile_options(cuda_kernels PRIVATE ${gencode} --fmad=false --expt-relaxed-constexpr
+                                              -Xfatbin=-compress-all)
+  target_link_libraries(cuda_kernels PRIVATE boxloss_options)
+  target_link_libraries(_C PRIVATE cuda_kernels)
+  target_compile_definitions(_C PRIVATE BOXLOSS_WITH_CUDA
+                             BOXLOSS_CUDA_BUILD="CUDA ${CMAKE_CUDA_COMPILER_VERSION} for ${built_for}")
+else()
+  target_compile_definitions(_C PRIVATE BOXLOSS_CUDA_BUILD="")
+endif()

@@ -1,0 +1,112 @@
+"""Which kernels serve a device, and how they are launched there."""
+
+import functools
+import os
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from boxloss import _modes
+from boxloss._spec import choice
+
+try:
+    import boxloss._C as extension
+except ModuleNotFoundError as error:
+    raise ImportError(
+        "boxloss is not built for this Python: run `pip install .` in its source folder"
+    ) from error
+
+
+class Backend:
+    """One set of kernels. Each takes a queue first, which `launch` supplies."""
+
+    def __init__(self, native: Any) -> None:
+        self.forward, self.backward = native.forward, native.backward
+        self.rescale, self.block, self.matrix = native.rescale, native.block, native.matrix
+        self.top_scratch = native.top_scratch
+
+    def launch(self, kernel: Callable[..., Any], tensor: Tensor, *arguments: Any) -> Any:
+        raise NotImplementedError
+
+
+class CpuBackend(Backend):
+    def launch(self, kernel: Callable[..., Any], tensor: Tensor, *arguments: Any) -> Any:
+        # OpenMP's own setting is per thread, and a new Python thread does not inherit it.
+        return kernel(torch.get_num_threads(), *arguments)
+
+
+class CudaBackend(Backend):
+    def launch(self, kernel: Callable[..., Any], tensor: Tensor, *arguments: Any) -> Any:
+        """Runs the kernel on the tensor's device and that device's current stream."""
+        index = tensor.get_device()
+        if index == torch.cuda.current_device():
+            return kernel(_modes.current_stream(index), *arguments)
+        with torch.cuda.device(index):
+            return kernel(_modes.current_stream(index), *arguments)
+
+
+def instruction_set() -> str:
+    available = list(extension.cpu_backends)
+    chosen = os.environ.get("BOXLOSS_CPU") or available[-1]
+    choice("BOXLOSS_CPU", chosen, available)
+    return chosen
+
+
+cpu: Backend = CpuBackend(extension.cpu_backends[instruction_set()])
+cuda = CudaBackend(extension.cuda_backend) if extension.cuda_backend else None
+
+
+def backend_of(tensor: Tensor) -> Backend:
+    backend = cpu if tensor.is_cpu else cuda
+    if backend is None:
+        raise RuntimeError(f"boxloss has no kernels here: {cuda_problem(tensor.get_device())}")
+    return backend
+
+
+def cuda_problem(index: int) -> str:
+    """Why the kernels cannot run on a GPU, and the remedy; empty if they can."""
+    if extension.cuda_backend is None:
+        return (
+            "it was built without CUDA. Reinstall it on Linux with BOXLOSS_CUDA=1 and pip's "
+            "--force-reinstall --no-deps --no-cache-dir"
+        )
+    with torch.cuda.device(index):
+        problem = extension.cuda_problem()
+    if not problem:
+        return ""
+    major, minor = torch.cuda.get_device_capability(index)
+    return (
+        f"{problem} (built with {extension.cuda_build}). Update the NVIDIA driver, or reinstall "
+        f"with an nvcc that the driver supports and TORCH_CUDA_ARCH_LIST={major}.{minor}"
+    )
+
+
+@functools.cache
+def _warn_once(problem: str) -> None:
+    message = f"boxloss runs its slower PyTorch reference on this GPU: {problem}."
+    warnings.warn(message, RuntimeWarning, stacklevel=2)
+
+
+@functools.cache
+def _gpu_has_kernels(index: int) -> bool:
+    if torch.version.hip:
+        return False
+    if not torch.cuda.is_available():
+        return True  # a fake tensor, traced for another machine
+    problem = cuda_problem(index)
+    if problem:
+        _warn_once(problem)
+    return not problem
+
+
+def has_kernels(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return _gpu_has_kernels(device.index)
+    return device.type in ("cpu", "meta")
+
+
+# What torch.compiler.assume_constant_result does, without its import of the whole compiler.
+has_kernels._dynamo_marked_constant = True  # type: ignore[attr-defined]

@@ -1,0 +1,182 @@
+"""The formulas for rotated boxes with positive sides. docs/formulas.md derives them."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from boxloss._spec import DISTANCE_TRANSFORMS, IOU_TRANSFORMS, KFIOU_TRANSFORMS, KLD_DIRECTIONS
+
+
+class Box(NamedTuple):
+    x: Tensor
+    y: Tensor
+    w: Tensor
+    h: Tensor
+    angle: Tensor  # clockwise radians
+
+
+def _offset_along(p: Box, t: Box, frame: Box) -> tuple[Tensor, Tensor]:
+    dx, dy, cos, sin = p.x - t.x, p.y - t.y, frame.angle.cos(), frame.angle.sin()
+    return dx * cos + dy * sin, dy * cos - dx * sin
+
+
+def _root(squared_distance: Tensor) -> Tensor:
+    """With slope 0 at the minimum."""
+    positive = squared_distance > 0
+    return torch.where(positive, torch.where(positive, squared_distance, 1).sqrt(), 0)
+
+
+def _mismatches(p: Box, t: Box) -> tuple[Tensor, Tensor]:
+    """How much the areas differ, and how much the shapes and directions do."""
+    a, b, c, d, turn = p.w, p.h, t.w, t.h, p.angle - t.angle
+    scale = (a * b * c * d).rsqrt()
+    area = ((a * b - c * d) * scale) ** 2
+    shape = ((a * d - b * c) * scale * turn.cos()) ** 2 + (
+        (a * c - b * d) * scale * turn.sin()
+    ) ** 2
+    return area, shape
+
+
+def _a_plus_b(p: Box, t: Box) -> Tensor:
+    area, shape = _mismatches(p, t)
+    return (4 + area + shape).sqrt() * (4 + area).sqrt()
+
+
+def _smooth_l1(offset: Tensor, beta: float) -> Tensor:
+    if beta == 0:
+        return offset.abs()
+    return torch.where(offset.abs() < beta, offset**2 / (2 * beta), offset.abs() - beta / 2)
+
+
+def _center_term(p: Box, t: Box, weight: float, beta: float) -> Tensor:
+    x, y = _offset_along(p, t, t)
+    return weight * (_smooth_l1(x / t.w, beta) + _smooth_l1(y / t.h, beta)).log1p()
+
+
+def gaussian_angle(p: Box, t: Box, weight: float, sharpness: float) -> Tensor:
+    squareness = torch.exp(-sharpness * (t.w / t.h - t.h / t.w) ** 2)
+    return weight * squareness * torch.sin(2 * (p.angle - t.angle)) ** 2
+
+
+def _with_angle(loss: Tensor, p: Box, t: Box, weight: float, sharpness: float) -> Tensor:
+    return loss + gaussian_angle(p, t, weight, sharpness) if weight else loss
+
+
+def _transformed(distance: Tensor, function: float, tau: float) -> Tensor:
+    name = DISTANCE_TRANSFORMS[int(function)]
+    if name != "none":
+        distance = distance.log1p() if name == "log1p" else _root(distance)
+    return 1 - 1 / (tau + distance) if tau else distance
+
+
+def mkiou(
+    p: Box, t: Box, four_minus_alpha: float, center_weight: float, beta: float, *angle: float
+) -> Tensor:
+    similarity = four_minus_alpha / (_a_plus_b(p, t) - 4 + four_minus_alpha)
+    return _with_angle(1 - similarity + _center_term(p, t, center_weight, beta), p, t, *angle)
+
+
+def kfiou(
+    p: Box, t: Box, transform: float, center_weight: float, beta: float, *angle: float
+) -> Tensor:
+    inverse, name = _a_plus_b(p, t) - 1, KFIOU_TRANSFORMS[int(transform)]
+    shape = inverse.log() if name == "ln" else 1 - 1 / inverse
+    shape = shape.expm1() if name == "exp" else shape
+    return _with_angle(shape + _center_term(p, t, center_weight, beta), p, t, *angle)
+
+
+def gwd(p: Box, t: Box, normalize: float, function: float, tau: float, *angle: float) -> Tensor:
+    a, b, c, d = p.w, p.h, t.w, t.h
+    cos2, sin2 = (p.angle - t.angle).cos() ** 2, (p.angle - t.angle).sin() ** 2
+    straight = ((a - c) ** 2 + (b - d) ** 2) * ((a + c) ** 2 + (b + d) ** 2)
+    crossed = ((a - d) ** 2 + (b - c) ** 2) * ((a + d) ** 2 + (b + c) ** 2)
+    coupling = ((a * c + b * d) ** 2 * cos2 + (a * d + b * c) ** 2 * sin2).sqrt()
+    shape = (straight * cos2 + crossed * sin2) / (4 * (a**2 + b**2 + c**2 + d**2 + 2 * coupling))
+    distance = _root((p.x - t.x) ** 2 + (p.y - t.y) ** 2 + shape)
+    if normalize:
+        distance = distance / (a * b * c * d).sqrt().sqrt()
+    return _with_angle(_transformed(distance, function, tau), p, t, *angle)
+
+
+def _divergence(source: Box, base: Box) -> Tensor:
+    """KL(source || base)."""
+    x, y = _offset_along(source, base, base)
+    ratio = (source.w * source.h) / (base.w * base.h)
+    shape = ratio * _mismatches(source, base)[1] / 2 + ((ratio - 1) - ratio.log())
+    return 2 * ((x / base.w) ** 2 + (y / base.h) ** 2) + shape
+
+
+def kld(p: Box, t: Box, direction: float, function: float, tau: float, *angle: float) -> Tensor:
+    name = KLD_DIRECTIONS[int(direction)]
+    distance = _divergence(p, t) if name == "pred_target" else _divergence(t, p)
+    if name == "mean":
+        distance = (distance + _divergence(p, t)) / 2
+    elif name in ("max", "min"):
+        distance = (torch.maximum if name == "max" else torch.minimum)(distance, _divergence(p, t))
+    return _with_angle(_transformed(distance, function, tau), p, t, *angle)
+
+
+def _widened(box: Box, variance: float) -> Box:
+    if not variance:
+        return box
+    w, h = (box.w**2 + 12 * variance).sqrt(), (box.h**2 + 12 * variance).sqrt()
+    return Box(box.x, box.y, w, h, box.angle)
+
+
+def probiou(pred: Box, target: Box, min_variance: float, *angle: float) -> Tensor:
+    p, t = _widened(pred, min_variance), _widened(target, min_variance)
+    area, shape = _mismatches(p, t)
+    (px, py), (tx, ty) = _offset_along(p, t, p), _offset_along(p, t, t)
+    spread = (px * p.h) ** 2 + (py * p.w) ** 2 + (tx * t.h) ** 2 + (ty * t.w) ** 2
+    center = 3 * spread / (p.w * p.h * t.w * t.h * (4 + area + shape))
+    bhattacharyya = center + ((area + shape) / 4).log1p() / 2
+    return _with_angle(_root(-torch.expm1(-bhattacharyya)), pred, target, *angle)
+
+
+def _crossings(start: Tensor, step: Tensor, half: Tensor) -> tuple[Tensor, Tensor]:
+    """The shares of a step at which it enters and leaves the band from -half to half."""
+    step = torch.where(step.abs() < 1e-25, 1e-25, step)
+    half = half.copysign(step.detach())
+    return (-half - start) / step, (half - start) / step
+
+
+def _is_apart(p: Box, t: Box) -> Tensor:
+    """Whether a side of `t` has all of `p` beyond it."""
+    x, y = _offset_along(p, t, t)
+    cos, sin = (p.angle - t.angle).cos().abs(), (p.angle - t.angle).sin().abs()
+    beside = 2 * x.abs() >= t.w + p.w * cos + p.h * sin
+    return beside | (2 * y.abs() >= t.h + p.w * sin + p.h * cos)
+
+
+def _intersection(p: Box, t: Box) -> Tensor:
+    """In the target's frame: the integral of clamp(x) dy around `p`, with y cut to the target."""
+    x, y = _offset_along(p, t, t)
+    cos, sin = (p.angle - t.angle).cos(), (p.angle - t.angle).sin()
+    half_w, half_h = t.w / 2, t.h / 2
+    x, y = x - (p.w * cos - p.h * sin) / 2, y - (p.w * sin + p.h * cos) / 2
+    area = torch.zeros_like(x)
+    sides = ((p.w * cos, p.w * sin), (-p.h * sin, p.h * cos))
+    for dx, dy in (*sides, *((-dx, -dy) for dx, dy in sides)):
+        first, last = (share.clamp(0, 1) for share in _crossings(y, dy, half_h))
+        enter, leave = (share.maximum(first).minimum(last) for share in _crossings(x, dx, half_w))
+        # clamp(x) is linear on each of these three pieces.
+        for start, end in ((first, enter), (enter, leave), (leave, last)):
+            middle = (x + dx * (start + end) / 2).maximum(-half_w).minimum(half_w)
+            area = area + middle * dy * (end - start)
+        x, y = x + dx, y + dy
+    # Rounding is cut off without cutting the gradient.
+    area = area + (area.clamp(min=0).minimum(p.w * p.h).minimum(t.w * t.h) - area).detach()
+    return torch.where(_is_apart(p, t) | _is_apart(t, p), 0, area)
+
+
+def rotated_iou(p: Box, t: Box, transform: float) -> Tensor:
+    shared, name = _intersection(p, t), IOU_TRANSFORMS[int(transform)]
+    iou = shared / (p.w * p.h + (t.w * t.h - shared))
+    if name == "log":
+        return -iou.clamp(min=1e-6).log()
+    return 1 - iou**2 if name == "square" else 1 - iou
+
+
+def rotated_coverage(p: Box, t: Box) -> Tensor:
+    return 1 - _intersection(p, t) / (t.w * t.h)

@@ -1,0 +1,94 @@
+// The inner loops of the losses. A tile takes three passes: prepare, evaluate, finish. Each is
+// short enough to stay in registers, and only the middle one is compiled once per loss.
+#pragma once
+
+#include "cpu/prefetch.h"
+#include "losses/rules.h"
+
+// Compiled once, however many losses use it, with everything that it calls inlined.
+#define BOXLOSS_STAGE __attribute__((noinline, flatten))
+
+namespace boxloss::BOXLOSS_TARGET {
+
+template <class T>
+struct PairTile {
+  Tile<T> pred, target;  // overwritten with their gradients
+  Tile<T> weight;        // ends up in column 0
+  Tile<T, 1> losses;
+  Prefetcher next_pred, next_target, gradient;
+};
+
+// Kept lane by lane.
+template <class T>
+struct Totals {
+  double sum[Lanes<T>::kCount] = {};
+  typename Lanes<T>::Mask count{}, negative_target{};
+};
+
+template <class T>
+using PairKernel = void (*)(const Formula&, PairTile<T>&, int rows, Totals<T>&);
+
+template <class Geometry, class T>
+BOXLOSS_STAGE void prepare_tile(const PairTile<T>& tile, int rows, Format format,
+                                Prepared<Geometry, Lanes<T>>* prepared) {
+  using V = Lanes<T>;
+  constexpr int kColumns = Geometry::kColumns;
+  for (int row = 0; row < rows; row += V::kCount, ++prepared) {
+    tile.gradient.template fetch<T, kColumns>(row);
+    V pred[kColumns], target[kColumns];
+    tile.pred.get_row(row, pred);
+    tile.target.get_row(row, target);
+    *prepared = Prepared<Geometry, V>::of(pred, target, format);
+  }
+}
+
+template <class Geometry, class T, unsigned kBy>
+BOXLOSS_STAGE void finish_tile(const Prepared<Geometry, Lanes<T>>* prepared,
+                               const Dual<Lanes<T>, kBy>* losses, int rows, RuleSet rules,
+                               PairTile<T>& tile, Totals<T>& totals) {
+  using V = Lanes<T>;
+  V sum = 0;
+  for (int row = 0; row < rows; row += V::kCount, ++prepared, ++losses) {
+    const auto outcome = finish(*prepared, *losses, tile.weight.get(0, row), rules);
+    tile.losses.set(0, row, outcome.loss);
+    if constexpr (kBy != kByNothing) tile.pred.set_row(row, outcome.grad_pred);
+    if constexpr (kBy == kByBoth) tile.target.set_row(row, outcome.grad_target);
+    sum = sum + outcome.loss;
+    totals.count = totals.count - outcome.counted;  // a true lane is -1
+    totals.negative_target = totals.negative_target | outcome.negative_target;
+  }
+  T sums[V::kCount];
+  quads::store_lanes(sums, sum);
+  for (int lane = 0; lane < V::kCount; ++lane) totals.sum[lane] += sums[lane];
+}
+
+template <class L, class T, unsigned kBy>
+BOXLOSS_STAGE void loss_tile(const Formula& formula, PairTile<T>& tile, int rows,
+                             Totals<T>& totals) {
+  using V = Lanes<T>;
+  constexpr int kColumns = L::Geometry::kColumns;
+  Prepared<typename L::Geometry, V> prepared[kTileRows / V::kCount];
+  Dual<V, kBy> losses[kTileRows / V::kCount];
+  const Evaluator<L, T> evaluator(formula);
+  prepare_tile(tile, rows, formula.format, prepared);
+  for (int i = 0; i * V::kCount < rows; ++i) {
+    tile.next_pred.template fetch<T, kColumns>(i * V::kCount);
+    tile.next_target.template fetch<T, kColumns>(i * V::kCount);
+    losses[i] = evaluator.template loss<kBy>(prepared[i]);
+  }
+  finish_tile(prepared, losses, rows, RuleSet::of<L>(formula), tile, totals);
+}
+
+template <class L, class T>
+BOXLOSS_STAGE void similarity_tile(const Formula& formula, PairTile<T>& tile, int rows,
+                                   Totals<T>&) {
+  using V = Lanes<T>;
+  Prepared<typename L::Geometry, V> prepared[kTileRows / V::kCount];
+  const Evaluator<L, T> evaluator(formula);
+  prepare_tile(tile, rows, formula.format, prepared);
+  for (int i = 0; i * V::kCount < rows; ++i) {
+    tile.losses.set(0, i * V::kCount, evaluator.similarity(prepared[i]));
+  }
+}
+
+}  // namespace boxloss::BOXLOSS_TARGET

@@ -1,0 +1,166 @@
+// A tile is a few rows of a tensor, column by column, in the type of the arithmetic. Strides and
+// element types end here, so each formula is compiled once and not once per layout.
+#pragma once
+
+#include "cpu/transpose.h"
+
+namespace boxloss::BOXLOSS_TARGET {
+
+constexpr int kTileRows = 128;
+
+// Rows first, first + 1, and so on.
+struct RowRange {
+  int64_t first;
+  int count;
+};
+
+// Rows picked from among many that have no weight.
+struct RowList {
+  int64_t rows[kTileRows];
+  int count = 0;
+};
+
+template <class T, int kColumns = kMaxColumns>
+struct alignas(64) Tile {
+  using V = Lanes<T>;
+
+  T at[kColumns][kTileRows];
+
+  BOXLOSS_INLINE V get(int column, int row) const { return quads::load_lanes(&at[column][row]); }
+  BOXLOSS_INLINE void set(int column, int row, V lanes) {
+    quads::store_lanes(&at[column][row], lanes);
+  }
+
+  template <int kCount>
+  BOXLOSS_INLINE void get_row(int row, V (&lanes)[kCount]) const {
+    BOXLOSS_UNROLL
+    for (int column = 0; column < kCount; ++column) lanes[column] = get(column, row);
+  }
+
+  template <int kCount>
+  BOXLOSS_INLINE void set_row(int row, const V (&lanes)[kCount]) {
+    BOXLOSS_UNROLL
+    for (int column = 0; column < kCount; ++column) set(column, row, lanes[column]);
+  }
+
+  BOXLOSS_INLINE void fill(int count, T value) {
+    for (int row = 0; row < count; row += V::kCount) set(0, row, value);
+  }
+
+  // Zeros the lanes after the last row, up to a whole register.
+  BOXLOSS_INLINE void pad(int columns, int count) {
+    for (int row = count; row % V::kCount; ++row) {
+      for (int column = 0; column < columns; ++column) at[column][row] = 0;
+    }
+  }
+};
+
+namespace detail {
+
+// Copies `count` rows that lie one stride apart.
+template <class T, class Stored>
+void load_run(const Input& input, const Stored* from, int count, T* to) {
+  const int64_t stride = input.stride[0], column_stride = input.column_stride;
+  const int columns = input.columns;
+  int transposed = 0;
+  if constexpr (std::is_same_v<T, float>) {
+    if (columns >= 4 && column_stride == 1) {
+      for (; transposed + quads::kLanes <= count; transposed += quads::kLanes) {
+        const Stored* rows = from + transposed * stride;
+        quads::rows_to_columns(rows, stride, to + transposed, kTileRows);
+        if (columns == 5)
+          quads::rows_to_columns(rows + 1, stride, to + kTileRows + transposed, kTileRows);
+      }
+    }
+  }
+  for (int column = 0; column < columns; ++column, from += column_stride, to += kTileRows) {
+    if (stride == 1) {
+      for (int row = transposed; row < count; ++row) to[row] = T(from[row]);
+    } else if (stride == 0) {
+      for (int row = transposed; row < count; ++row) to[row] = T(*from);
+    } else {
+      for (int row = transposed; row < count; ++row) to[row] = T(from[row * stride]);
+    }
+  }
+}
+
+template <class T, class Stored>
+void store_run(const T* from, int columns, int count, Stored* to) {
+  if (columns == 1) {
+    for (int row = 0; row < count; ++row) to[row] = Stored(from[row]);
+    return;
+  }
+  int row = 0;
+  if constexpr (std::is_same_v<T, float>) {
+    for (; columns >= 4 && row + quads::kLanes <= count; row += quads::kLanes) {
+      Stored* rows = to + row * columns;
+      if (columns == 5) quads::columns_to_rows(from + kTileRows + row, kTileRows, rows + 1, 5);
+      quads::columns_to_rows(from + row, kTileRows, rows, columns);
+    }
+  }
+  for (int column = 0; column < columns; ++column) {
+    for (int rest = row; rest < count; ++rest) {
+      to[rest * columns + column] = Stored(from[column * kTileRows + rest]);
+    }
+  }
+}
+
+}  // namespace detail
+
+template <class T, int kColumns>
+void load(const Input& input, RowRange range, Tile<T, kColumns>& tile) {
+  visit(ElementTypes{}, int(input.dtype), [&](auto element) {
+    const auto* data = static_cast<const decltype(element)*>(input.data);
+    for (int done = 0; done < range.count;) {
+      const int64_t row = range.first + done;
+      int run = range.count - done;
+      if (input.dims > 1) run = int(lesser<int64_t>(run, input.size[0] - row % input.size[0]));
+      detail::load_run(input, data + row_offset(input, row), run, &tile.at[0][done]);
+      done += run;
+    }
+  });
+  tile.pad(input.columns, range.count);
+}
+
+template <class T, int kColumns>
+void load(const Input& input, const RowList& list, Tile<T, kColumns>& tile) {
+  visit(ElementTypes{}, int(input.dtype), [&](auto element) {
+    const auto* data = static_cast<const decltype(element)*>(input.data);
+    for (int i = 0; i < list.count; ++i) {
+      const auto* row = data + row_offset(input, list.rows[i]);
+      for (int column = 0; column < input.columns; ++column) {
+        tile.at[column][i] = T(row[column * input.column_stride]);
+      }
+    }
+  });
+  tile.pad(input.columns, list.count);
+}
+
+template <class T, int kColumns>
+void store(const Tile<T, kColumns>& tile, int columns, RowRange range, const Output& output) {
+  if (!output.data) return;
+  visit(FloatTypes{}, int(output.dtype), [&](auto element) {
+    auto* to = static_cast<decltype(element)*>(output.data) + range.first * columns;
+    detail::store_run(tile.at[0], columns, range.count, to);
+  });
+}
+
+template <class T, int kColumns>
+void store(const Tile<T, kColumns>& tile, int columns, const RowList& list, const Output& output) {
+  if (!output.data) return;
+  visit(FloatTypes{}, int(output.dtype), [&](auto element) {
+    using Stored = decltype(element);
+    for (int i = 0; i < list.count; ++i) {
+      Stored* row = static_cast<Stored*>(output.data) + list.rows[i] * columns;
+      for (int column = 0; column < columns; ++column) row[column] = Stored(tile.at[column][i]);
+    }
+  });
+}
+
+inline void store_zeros(int columns, int64_t first, int64_t count, const Output& output) {
+  if (!output.data) return;
+  const int64_t row_bytes = columns * element_bytes(output.dtype);
+  __builtin_memset(static_cast<char*>(output.data) + first * row_bytes, 0, count * row_bytes);
+}
+
+}  // namespace boxloss::BOXLOSS_TARGET

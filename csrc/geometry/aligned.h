@@ -1,0 +1,138 @@
+// A pair of axis-aligned boxes. Everything is a difference between like columns of the two, so
+// small boxes far from the origin keep their precision in every format.
+#pragma once
+
+#include "geometry/variables.h"
+
+namespace boxloss::BOXLOSS_TARGET {
+
+struct Aligned {
+  static constexpr int kColumns = 4;
+
+  template <class V>
+  struct Box {
+    V x, y;          // the first two columns
+    V far_x, far_y;  // the last two
+    V w, h;
+    V checksum;  // finite if every column is
+  };
+
+  // How far the prediction's two edges on one axis lie beyond the target's.
+  template <class V>
+  struct Shift {
+    V low, high;
+  };
+
+  template <class V>
+  struct Values : PairValues<V> {
+    Shift<V> along_x, along_y;
+  };
+
+  template <class V, unsigned kBy>
+  struct Pair : PairVariables<V, kBy> {
+    // The length that the boxes share along each axis; minus the gap, where they share none.
+    Dual<V, kBy&(kX | kW | kTargetW)> shared_w;
+    Dual<V, kBy&(kY | kH | kTargetH)> shared_h;
+
+    BOXLOSS_INLINE explicit Pair(const Values<V>& values)
+        : PairVariables<V, kBy>(values),
+          shared_w(shared_length(values.along_x, this->x, this->w, this->target_w)),
+          shared_h(shared_length(values.along_y, this->y, this->h, this->target_h)) {}
+
+    BOXLOSS_INLINE auto intersection() const {
+      const V width = shared_w.value, height = shared_h.value;
+      const auto meet = min(width, height) > 0;
+      const V kept_width = select(meet, width, 0), kept_height = select(meet, height, 0);
+      return chain(kept_width * kept_height, shared_w, kept_height, shared_h, kept_width);
+    }
+
+    BOXLOSS_INLINE auto iou() const { return intersection() / this->union_given(intersection()); }
+    BOXLOSS_INLINE auto enclosing_w() const { return this->w + this->target_w - shared_w; }
+    BOXLOSS_INLINE auto enclosing_h() const { return this->h + this->target_h - shared_h; }
+    BOXLOSS_INLINE auto squared_offset() const { return square(this->x) + square(this->y); }
+    BOXLOSS_INLINE auto squared_diagonal() const {
+      return square(enclosing_w()) + square(enclosing_h());
+    }
+
+    // (4 / pi^2) (atan(target_w / target_h) - atan(w / h))^2, with one arctangent.
+    BOXLOSS_INLINE auto aspect_mismatch() const {
+      const V a = this->w.value, b = this->h.value;
+      const V c = this->target_w.value, d = this->target_h.value;
+      const V angle = (2 / kPi) * arctangent(cross(c, b, a, d), fma(a, c, b * d));
+      const V pred = (4 / kPi) * angle / fma(a, a, b * b);
+      const V target = (4 / kPi) * angle / fma(c, c, d * d);
+      return chain(square(angle), this->w, -(pred * b), this->h, pred * a, this->target_w,
+                   target * d, this->target_h, -(target * c));
+    }
+  };
+
+  template <class V>
+  static BOXLOSS_INLINE Box<V> read(const V* columns, Format format) {
+    const V x = columns[0], y = columns[1], far_x = columns[2], far_y = columns[3];
+    const V origin = format == Format::kCorners ? -1.0f : 0.0f;
+    const V w = fma(origin, x, far_x), h = fma(origin, y, far_y);
+    return {x, y, far_x, far_y, w, h, w + h};  // 0 times an infinite x or y is NaN
+  }
+
+  template <class V>
+  static BOXLOSS_INLINE Values<V> relate(const Box<V>& pred, const Box<V>& target, Format format) {
+    const Shift<V> x = shift(pred.x - target.x, pred.far_x - target.far_x, format);
+    const Shift<V> y = shift(pred.y - target.y, pred.far_y - target.far_y, format);
+    const typename V::Mask identical = (x.low == 0) & (x.high == 0) & (y.low == 0) & (y.high == 0);
+    Values<V> values{{0.5 * (x.low + x.high), 0.5 * (y.low + y.high), pred.w, pred.h, target.w,
+                      target.h, identical},
+                     x,
+                     y};
+    if (has_small_side(values)) {
+      values.along_x = raised(x, pred.w, target.w);
+      values.along_y = raised(y, pred.h, target.h);
+    }
+    return values;
+  }
+
+  // From slopes by the variables to slopes by each box's columns.
+  template <class V>
+  static BOXLOSS_INLINE void pull_back(const Slopes<V>& by, const Values<V>&, Format format,
+                                       V* pred, V* target) {
+    // What the first and the last two columns contribute to the centre, and the first to a side.
+    const V near = format == Format::kCorners ? 0.5f : 1.0f;
+    const V far = format == Format::kCenterSize ? 0.0f : 0.5f;
+    const V origin = format == Format::kCorners ? -1.0f : 0.0f;
+    const auto write = [&](V x, V y, V w, V h, V* columns) {
+      columns[0] = fma(near, x, origin * w);
+      columns[1] = fma(near, y, origin * h);
+      columns[2] = fma(far, x, w);
+      columns[3] = fma(far, y, h);
+    };
+    write(by.x, by.y, by.w, by.h, pred);
+    write(-by.x, -by.y, by.target_w, by.target_h, target);
+  }
+
+ private:
+  // From the differences between the boxes' first columns and between their last.
+  template <class V>
+  static BOXLOSS_INLINE Shift<V> shift(V near, V far, Format format) {
+    const V below = format == Format::kCenterSize ? -0.5f : 0.0f;
+    const V origin = format == Format::kCorners ? 0.0f : 1.0f;
+    return {fma(far, below, near), fma(near, origin, far * (1 + below))};
+  }
+
+  // A side that is raised to the minimum grows about its centre.
+  template <class V>
+  static BOXLOSS_INLINE Shift<V> raised(Shift<V> shift, V side, V target_side) {
+    const V growth = max(kMinSide - side, 0) - max(kMinSide - target_side, 0);
+    return {fma(growth, -0.5, shift.low), fma(growth, 0.5, shift.high)};
+  }
+
+  template <class V, class Offset, class Side, class TargetSide>
+  static BOXLOSS_INLINE auto shared_length(Shift<V> shift, const Offset& offset, const Side& side,
+                                           const TargetSide& target_side) {
+    const auto [low, high] = shift;
+    const V length = min(side.value, target_side.value + min(min(-low, high), 0));
+    const V low_inside = step(low), high_inside = step(-high);
+    const V by_side = 0.5 * (low_inside + high_inside);
+    return chain(length, offset, high_inside - low_inside, side, by_side, target_side, 1 - by_side);
+  }
+};
+
+}  // namespace boxloss::BOXLOSS_TARGET

@@ -1,0 +1,137 @@
+// The area that two rotated rectangles share, without a list of vertices.
+//
+// In the target's frame the target is |x| <= W, |y| <= H. By Green's theorem the shared area is
+// the integral of clamp(x, -W, W) dy around the prediction, with y cut to +-H. Each edge's part
+// is continuous in the boxes, so edges that coincide are no special case.
+//
+// The area changes only where an edge that lies inside the other box moves along its normal.
+// That gives the gradient from the length and the middle of each edge's inner part.
+#pragma once
+
+#include "geometry/rotated.h"
+
+namespace boxloss::BOXLOSS_TARGET {
+namespace edges {
+
+constexpr double kParallel = 1e-30;  // a smaller sine has no finite reciprocal worth the name
+
+// A rectangle by its centre and half sides, turned by 0 to pi / 4 within a window about the
+// origin. Mirroring brings every pair to this form.
+template <class V>
+struct Scene {
+  V x, y, half_w, half_h, cos, sin, window_w, window_h;
+
+  // The window in the rectangle's frame, mirrored top to bottom.
+  BOXLOSS_INLINE Scene reversed() const {
+    return {-fma(x, cos, y * sin),
+            fma(y, cos, -(x * sin)),
+            window_w,
+            window_h,
+            cos,
+            sin,
+            half_w,
+            half_h};
+  }
+
+  BOXLOSS_INLINE V reach_x() const { return fma(half_w, cos, half_h * sin); }
+  BOXLOSS_INLINE V reach_y() const { return fma(half_w, sin, half_h * cos); }
+  BOXLOSS_INLINE auto outside() const {
+    return max(abs(x) - reach_x() - window_w, abs(y) - reach_y() - window_h) >= 0;
+  }
+  BOXLOSS_INLINE auto inside() const {
+    return max(abs(x) + reach_x() - window_w, abs(y) + reach_y() - window_h) <= 0;
+  }
+};
+
+// The integral along an edge that runs up and to the right through its middle (x, y).
+template <class V>
+BOXLOSS_INLINE V integral(const Scene<V>& scene, V x, V y, V half_rise, V dy_dx, V dx_dy) {
+  const V w = scene.window_w, h = scene.window_h;
+  const V bottom = clamp(y - half_rise, -h, h), top = clamp(y + half_rise, -h, h);
+  const V enter = clamp(fma(-w - x, dy_dx, y), bottom, top);
+  const V leave = clamp(fma(w - x, dy_dx, y), bottom, top);
+  const V middle = clamp(fma(fma(0.5, enter + leave, -y), dx_dy, x), -w, w);
+  return fma(leave - enter, middle, w * ((top - leave) - (enter - bottom)));
+}
+
+template <class V>
+BOXLOSS_INLINE V shared_area(const Scene<V>& s) {
+  const V tan = s.sin / s.cos, cot = s.cos / max(s.sin, kParallel);
+  const V w_cos = s.half_w * s.cos, w_sin = s.half_w * s.sin;
+  const V h_cos = s.half_h * s.cos, h_sin = s.half_h * s.sin;
+  // The window is symmetric, so each edge is turned or mirrored to run up and to the right.
+  const V right = integral(s, -s.x - w_cos, s.y + w_sin, h_cos, cot, tan);
+  const V left = integral(s, s.x - w_cos, w_sin - s.y, h_cos, cot, tan);
+  const V bottom = integral(s, s.x + h_sin, s.y - h_cos, w_sin, tan, cot);
+  const V top = integral(s, h_sin - s.x, -s.y - h_cos, w_sin, tan, cot);
+  return (bottom + top) - (right + left);
+}
+
+// An edge's part inside the window: its length, and that times its middle's place on the edge.
+template <class V>
+struct InnerPart {
+  V length, moment;
+};
+
+// The edge passes through (along, across) in the direction (cos, sin) of those two axes.
+template <class V>
+BOXLOSS_INLINE InnerPart<V> inner_part(const Scene<V>& s, V along, V across, V half_length,
+                                       V window_along, V window_across) {
+  const auto parallel = s.sin < kParallel;
+  const V per_along = 1 / s.cos, per_across = 1 / max(s.sin, kParallel);
+  // An edge that lies on the window's border is kept whole, and counts half.
+  const V slack = select(parallel, half_length, 0);
+  const V start = max(max((-window_along - along) * per_along, -half_length),
+                      fma(-window_across - across, per_across, -slack));
+  const V end = min(min((window_along - along) * per_along, half_length),
+                    fma(window_across - across, per_across, slack));
+  const V share = select(parallel & (abs(across) == window_across), V(0.5), 1);
+  const V length = share * max(end - start, 0);
+  return {length, select(end > start, 0.5 * length * (start + end), 0)};
+}
+
+// The shared area's slopes by the rectangle's centre, whole sides and angle.
+template <class V>
+BOXLOSS_INLINE Slopes<V> slopes(const Scene<V>& s) {
+  const V w_cos = s.half_w * s.cos, w_sin = s.half_w * s.sin;
+  const V h_cos = s.half_h * s.cos, h_sin = s.half_h * s.sin;
+  // All four are followed anticlockwise, turned so that they run the bottom edge's way.
+  const auto right = inner_part(s, s.y + w_sin, -s.x - w_cos, s.half_h, s.window_h, s.window_w);
+  const auto left = inner_part(s, w_sin - s.y, s.x - w_cos, s.half_h, s.window_h, s.window_w);
+  const auto bottom = inner_part(s, s.x + h_sin, s.y - h_cos, s.half_w, s.window_w, s.window_h);
+  const auto top = inner_part(s, h_sin - s.x, -s.y - h_cos, s.half_w, s.window_w, s.window_h);
+  const V along_w = right.length - left.length, along_h = top.length - bottom.length;
+  return {along_w * s.cos - along_h * s.sin, along_w * s.sin + along_h * s.cos,
+          0.5 * (right.length + left.length), 0.5 * (top.length + bottom.length),
+          -((right.moment + left.moment) + (top.moment + bottom.moment))};
+}
+
+}  // namespace edges
+
+template <class V, unsigned kBy>
+BOXLOSS_INLINE auto intersection(const Rotated::Pair<V, kBy>& pair) {
+  const V mirror = pair.sin.value;
+  const edges::Scene<V> pred{pair.x.value,
+                             times_sign(pair.y.value, mirror),
+                             0.5 * pair.w.value,
+                             0.5 * pair.h.value,
+                             pair.cos.value,
+                             abs(pair.sin.value),
+                             0.5 * pair.target_w.value,
+                             0.5 * pair.target_h.value};
+  const edges::Scene<V> target = pred.reversed();
+
+  // The integral leaves rounding noise, so apart and nested boxes get their exact areas.
+  const auto apart = pred.outside() | target.outside();
+  const V most = min(pair.area().value, pair.target_area().value);
+  const V area = select(pred.inside() | target.inside(), most, edges::shared_area(pred));
+
+  const Slopes<V> by_pred = edges::slopes(pred), by_target = edges::slopes(target);
+  const auto shared =
+      chain(clamp(area, 0, most), pair.x, by_pred.x, pair.y, times_sign(by_pred.y, mirror), pair.w,
+            by_pred.w, pair.h, by_pred.h, pair.angle, times_sign(by_pred.angle, mirror),
+            pair.target_w, by_target.w, pair.target_h, by_target.h);
+  return select(apart, variable<0>(V(0)), shared);
+}
+
+}  // namespace boxloss::BOXLOSS_TARGET

@@ -1,0 +1,56 @@
+// IoU of axis-aligned boxes, and its generalised, distance and complete forms.
+#pragma once
+
+#include "losses/loss.h"
+
+namespace boxloss::BOXLOSS_TARGET {
+
+struct IoU : Loss<IoU, Aligned> {
+  static constexpr const char* kName = "iou";
+  static constexpr Use kUse = Use::kPairwise;
+
+  template <class Pair, class Settings>
+  static BOXLOSS_INLINE auto similarity(const Pair& pair, const Settings&) {
+    return pair.iou();
+  }
+};
+
+struct GIoU : Loss<GIoU, Aligned> {
+  static constexpr const char* kName = "giou";
+  static constexpr Use kUse = Use::kPairwise;
+  static constexpr double kLowest = -1;
+
+  template <class Pair, class Settings>
+  static BOXLOSS_INLINE auto similarity(const Pair& pair, const Settings&) {
+    const auto enclosing = pair.enclosing_w() * pair.enclosing_h();
+    return pair.iou() + (pair.union_given(pair.intersection()) / enclosing - 1);
+  }
+};
+
+struct DIoU : Loss<DIoU, Aligned> {
+  static constexpr const char* kName = "diou";
+  static constexpr Use kUse = Use::kPairwise;
+  static constexpr double kLowest = -1;
+
+  template <class Pair, class Settings>
+  static BOXLOSS_INLINE auto similarity(const Pair& pair, const Settings&) {
+    return pair.iou() - pair.squared_offset() / pair.squared_diagonal();
+  }
+};
+
+struct CIoU : Loss<CIoU, Aligned> {
+  static constexpr const char* kName = "ciou";
+  static constexpr Use kUse = Use::kPairwise;
+  static constexpr double kLowest = -1.5;
+
+  template <class Pair, class Settings>
+  static BOXLOSS_INLINE auto similarity(const Pair& pair, const Settings& options) {
+    const auto aspect = pair.aspect_mismatch();
+    // A bare value: by its definition the trade-off is constant in the gradient.
+    const auto trade_off =
+        select(aspect.value > 0, aspect.value / (1 - pair.iou().value + aspect.value), 0);
+    return DIoU::similarity(pair, options) - trade_off * aspect;
+  }
+};
+
+}  // namespace boxloss::BOXLOSS_TARGET

@@ -1,0 +1,19 @@
+// Every loss and overlap. The drivers instantiate their kernels from this list.
+#pragma once
+
+#include "losses/coiou.h"
+#include "losses/gaussian_angle.h"
+#include "losses/gwd.h"
+#include "losses/iou.h"
+#include "losses/kfiou.h"
+#include "losses/kld.h"
+#include "losses/mkiou.h"
+#include "losses/probiou.h"
+#include "losses/rotated_iou.h"
+
+namespace boxloss::BOXLOSS_TARGET {
+
+using Losses = List<MKIoU, GaussianAngle, KFIoU, GWD, KLD, ProbIoU, RotatedIoU, RotatedCoverage,
+                    CoIoU, Coverage, IoU, GIoU, DIoU, CIoU>;
+
+}  // namespace boxloss::BOXLOSS_TARGET

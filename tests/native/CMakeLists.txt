@@ -1,0 +1,66 @@
+# The tests' own builds. tests/native_builds.py asks for one target at a time.
+cmake_minimum_required(VERSION 3.24)
+project(boxloss_tests LANGUAGES CXX)
+include(../../cmake/options.cmake)
+
+if(CMAKE_CROSSCOMPILING)
+  add_executable(run_backend run_backend.cpp ${BOXLOSS_CSRC}/cpu/backend.cpp)
+  target_compile_definitions(run_backend PRIVATE BOXLOSS_TARGET=baseline)
+  target_compile_options(run_backend PRIVATE -O1 -Wno-unknown-pragmas)
+  target_link_libraries(run_backend PRIVATE boxloss_options -static)
+  return()
+endif()
+
+foreach(name baseline neon avx2 avx512)
+  string(TOUPPER ${name} upper)
+  add_library(elementary_${name} MODULE elementary.cpp)
+  target_compile_definitions(elementary_${name} PRIVATE BOXLOSS_TARGET=${name})
+  target_compile_options(elementary_${name} PRIVATE -O2 ${BOXLOSS_${upper}_FLAGS})
+  target_link_libraries(elementary_${name} PRIVATE boxloss_options)
+  set_target_properties(elementary_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY elementary_${name})
+endforeach()
+
+# The CUDA sources as C++, behind the package's own binding.
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+add_library(host OBJECT ${BOXLOSS_CSRC}/module.cpp host_cuda/scheduler.cpp)
+target_compile_definitions(host PRIVATE BOXLOSS_TARGET=binding BOXLOSS_ONE_LANE BOXLOSS_WITH_CUDA
+                                        BOXLOSS_THREADED=0 BOXLOSS_CUDA_BUILD="the host")
+target_include_directories(host PUBLIC host_cuda)
+target_link_libraries(host PUBLIC boxloss_options pybind11::module Threads::Threads)
+set_source_files_properties(${BOXLOSS_CUDA_SOURCES} PROPERTIES LANGUAGE CXX)
+
+function(add_host_cuda name)
+  add_library(${name} MODULE ${BOXLOSS_CUDA_SOURCES})
+  target_compile_definitions(${name} PRIVATE BOXLOSS_TARGET=cuda BOXLOSS_ONE_LANE)
+  target_compile_options(${name} PRIVATE -O1 -Wno-maybe-uninitialized ${ARGN})
+  target_link_libraries(${name} PRIVATE host)
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${name})
+endfunction()
+
+set(address -g1 -fsanitize=address,alignment,bounds -fno-sanitize-recover=all)
+set(thread -g1 -fsanitize=thread)
+add_host_cuda(host_cuda)
+add_host_cuda(host_cuda_address ${address})
+add_host_cuda(host_cuda_thread ${thread})
+
+# A build with one header changed, and with mkiou alone so that it is quick.
+function(add_planted_bug name header right wrong)
+  set(folder ${CMAKE_BINARY_DIR}/planted/${name})
+  file(READ ${BOXLOSS_CSRC}/${header} source)
+  string(REPLACE "${right}" "${wrong}" source "${source}")
+  file(GENERATE OUTPUT ${folder}/${header} CONTENT "${source}")
+  file(READ ${BOXLOSS_CSRC}/losses/list.h source)
+  string(REGEX REPLACE "List<MKIoU[^>]*>" "List<MKIoU>" source "${source}")
+  file(GENERATE OUTPUT ${folder}/losses/list.h CONTENT "${source}")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${BOXLOSS_CSRC}/${header}
+                                         ${BOXLOSS_CSRC}/losses/list.h)
+  add_host_cuda(${name} ${ARGN})
+  target_include_directories(${name} BEFORE PRIVATE ${folder})
+endfunction()
+
+add_planted_bug(row_past_the_end cuda/rows.h "row() < end" "row() <= end" ${address})
+add_planted_bug(missing_barrier cuda/pair_tile.h "__syncthreads();" "" ${thread})
+add_planted_bug(missing_fence cuda/reduction.h "__threadfence();" "" ${thread})
