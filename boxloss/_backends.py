@@ -13,11 +13,13 @@ from boxloss import _modes
 from boxloss._spec import choice
 
 try:
-    import boxloss._C as extension
+    import boxloss._C
 except ModuleNotFoundError as error:
     raise ImportError(
         "boxloss is not built for this Python: run `pip install .` in its source folder"
     ) from error
+
+extension = boxloss._C
 
 
 class Backend:

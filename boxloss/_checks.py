@@ -8,10 +8,7 @@ from torch import Tensor
 from boxloss._spec import BLOCKS, LossSpec, columns_of, number
 
 _FLOATS = frozenset((torch.float16, torch.bfloat16, torch.float32, torch.float64))
-_INTEGERS = frozenset(
-    (torch.int8, torch.int16, torch.int32, torch.int64)
-    + (torch.uint8, torch.uint16, torch.uint32, torch.uint64)
-)
+_INTEGERS = {getattr(torch, f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)}
 _FLOAT_NAMES = "float16, bfloat16, float32 or float64"
 _FLOAT = (_FLOATS, _FLOAT_NAMES)
 _NUMBER = (_FLOATS | _INTEGERS, f"an integer type, {_FLOAT_NAMES}")
@@ -26,7 +23,7 @@ def arithmetic_dtype(*tensors: Tensor | None) -> torch.dtype:
 
 
 def working_dtype(tensor: Tensor) -> torch.dtype:
-    """What PyTorch code in this package computes in: float64 on devices that are sure to have it."""
+    """What the reference computes in: float64, on devices that are sure to have it."""
     return torch.float64 if tensor.is_cpu or tensor.is_cuda else arithmetic_dtype(tensor)
 
 

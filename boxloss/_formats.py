@@ -60,7 +60,7 @@ def unwrap(fmt: str, *inputs: Tensor) -> tuple[str, tuple[Tensor, ...]]:
         return fmt, inputs
     family = ROTATED_FORMATS if fmt in ROTATED_FORMATS else ALIGNED_FORMATS
     if all(carried) and carried[0] in family:
-        fmt = carried[0]
+        fmt = str(carried[0])
     plain = []
     for boxes, source in zip(inputs, carried, strict=True):
         if source is not None:

@@ -39,7 +39,10 @@ class FusedPairs(torch.autograd.Function):
         else:
             compute = _kernels.pairs_backward if direct else pair_gradients
             needs = ctx.needs_input_grad[:2]
-            by_pred, by_target = compute(ctx.spec, *ctx.saved_tensors, ctx.divisor, incoming, needs)
+            pred, target, weight = ctx.saved_tensors
+            by_pred, by_target = compute(
+                ctx.spec, pred, target, weight, ctx.divisor, incoming, needs
+            )
         return by_pred, by_target, None, None, None
 
 

@@ -12,15 +12,15 @@ from boxloss._functions import FusedBlock, FusedPairs
 from boxloss._losses import Losses
 from boxloss._spec import ROTATED_FORMATS, LossSpec, choice
 
-__all__ = ["BoxLoss", "KalmanCovariance", "LossSpec", "ToGaussian", "loss_spec"]
+__all__ = ["LOSS_NAMES", "BoxLoss", "KalmanCovariance", "LossSpec", "ToGaussian", "loss_spec"]
 
 _SPECS = Losses(lambda spec, *tensors: spec)
-_NAMES = [name for name in vars(Losses) if not name.startswith("_")]
+LOSS_NAMES = tuple(name for name in vars(Losses) if not name.startswith("_"))
 
 
 def loss_spec(name: str, **settings: Any) -> LossSpec:
     """The loss of that name with its `reduction`, `fmt` and options, for `BoxLoss.apply`."""
-    choice("name", name, _NAMES)
+    choice("name", name, LOSS_NAMES)
     spec: LossSpec = getattr(_SPECS, name)(None, None, weight=None, avg_factor=None, **settings)
     return spec
 

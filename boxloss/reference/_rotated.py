@@ -131,7 +131,9 @@ def probiou(pred: Box, target: Box, min_variance: float, *angle: float) -> Tenso
     spread = (px * p.h) ** 2 + (py * p.w) ** 2 + (tx * t.h) ** 2 + (ty * t.w) ** 2
     center = 3 * spread / (p.w * p.h * t.w * t.h * (4 + area + shape))
     bhattacharyya = center + ((area + shape) / 4).log1p() / 2
-    return _with_angle(_root(-torch.expm1(-bhattacharyya)), pred, target, *angle)
+    # PyTorch takes the slope of expm1 from its result, which loses it for far boxes.
+    squared = torch.where(bhattacharyya < 1, -(-bhattacharyya).expm1(), 1 - (-bhattacharyya).exp())
+    return _with_angle(_root(squared), pred, target, *angle)
 
 
 def _crossings(start: Tensor, step: Tensor, half: Tensor) -> tuple[Tensor, Tensor]:

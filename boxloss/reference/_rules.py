@@ -1,6 +1,7 @@
 """The rules that hold for every loss and overlap, around the formulas."""
 
 import math
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -40,16 +41,13 @@ def _aligned_box(fmt: str, boxes: Tensor, origin: Tensor) -> _aligned.Box:
 
 
 def _formula(spec: LossSpec, pred: Tensor, target: Tensor) -> Tensor:
-    loss: Tensor
     if spec.fmt in ROTATED_FORMATS:
-        p = rotated_box(spec.fmt, pred, _raised(pred[..., 2:4]))
-        t = rotated_box(spec.fmt, target, _raised(target[..., 2:4]))
-        loss = getattr(_rotated, spec.name)(p, t, *spec.options)
+        formula = getattr(_rotated, spec.name)
+        both: list[Any] = [rotated_box(spec.fmt, b, _raised(b[..., 2:4])) for b in (pred, target)]
     else:
-        origin = target[..., :2].detach()
-        boxes = _aligned_box(spec.fmt, pred, origin), _aligned_box(spec.fmt, target, origin)
-        loss = getattr(_aligned, spec.name)(*boxes, *spec.options)
-    return loss
+        formula = getattr(_aligned, spec.name)
+        both = [_aligned_box(spec.fmt, b, target[..., :2].detach()) for b in (pred, target)]
+    return cast(Tensor, formula(*both, *spec.options))
 
 
 def _per_pair(spec: LossSpec, pred: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:

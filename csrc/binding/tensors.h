@@ -93,7 +93,7 @@ class Tensor {
 
   // The same for this tensor's shape and type, given its Input. empty_like takes half the time.
   py::object new_alike(const Input& input) const {
-    if (input.dims > 1 || input.stride[0] != input.columns || input.column_stride != 1) {
+    if (copy_ || input.dims > 1 || input.stride[0] != input.columns || input.column_stride != 1) {
       return new_empty(shape.all(), dtype);
     }
     return owned(PyObject_CallOneArg(Torch::get().empty_like.ptr(), tensor_.ptr()));

@@ -43,15 +43,16 @@ struct Scene {
   }
 };
 
-// The integral along an edge that runs up and to the right through its middle (x, y).
+// The integral along an edge that runs up and to the right through its middle (x, y). Around a
+// closed path any constant may be taken off; `level` is one that keeps the terms small.
 template <class V>
-BOXLOSS_INLINE V integral(const Scene<V>& scene, V x, V y, V half_rise, V dy_dx, V dx_dy) {
+BOXLOSS_INLINE V integral(const Scene<V>& scene, V level, V x, V y, V half_rise, V dy_dx, V dx_dy) {
   const V w = scene.window_w, h = scene.window_h;
   const V bottom = clamp(y - half_rise, -h, h), top = clamp(y + half_rise, -h, h);
   const V enter = clamp(fma(-w - x, dy_dx, y), bottom, top);
   const V leave = clamp(fma(w - x, dy_dx, y), bottom, top);
   const V middle = clamp(fma(fma(0.5, enter + leave, -y), dx_dy, x), -w, w);
-  return fma(leave - enter, middle, w * ((top - leave) - (enter - bottom)));
+  return fma(leave - enter, middle - level, fma(top - leave, w - level, (bottom - enter) * (w + level)));
 }
 
 template <class V>
@@ -59,11 +60,12 @@ BOXLOSS_INLINE V shared_area(const Scene<V>& s) {
   const V tan = s.sin / s.cos, cot = s.cos / max(s.sin, kParallel);
   const V w_cos = s.half_w * s.cos, w_sin = s.half_w * s.sin;
   const V h_cos = s.half_h * s.cos, h_sin = s.half_h * s.sin;
+  const V level = clamp(s.x, -s.window_w, s.window_w);
   // The window is symmetric, so each edge is turned or mirrored to run up and to the right.
-  const V right = integral(s, -s.x - w_cos, s.y + w_sin, h_cos, cot, tan);
-  const V left = integral(s, s.x - w_cos, w_sin - s.y, h_cos, cot, tan);
-  const V bottom = integral(s, s.x + h_sin, s.y - h_cos, w_sin, tan, cot);
-  const V top = integral(s, h_sin - s.x, -s.y - h_cos, w_sin, tan, cot);
+  const V right = integral(s, -level, -s.x - w_cos, s.y + w_sin, h_cos, cot, tan);
+  const V left = integral(s, level, s.x - w_cos, w_sin - s.y, h_cos, cot, tan);
+  const V bottom = integral(s, level, s.x + h_sin, s.y - h_cos, w_sin, tan, cot);
+  const V top = integral(s, -level, h_sin - s.x, -s.y - h_cos, w_sin, tan, cot);
   return (bottom + top) - (right + left);
 }
 
@@ -73,19 +75,22 @@ struct InnerPart {
   V length, moment;
 };
 
-// The edge passes through (along, across) in the direction (cos, sin) of those two axes.
+// The bottom edge of a rectangle centred at (x, y), where a scene's axes may be exchanged.
 template <class V>
-BOXLOSS_INLINE InnerPart<V> inner_part(const Scene<V>& s, V along, V across, V half_length,
-                                       V window_along, V window_across) {
+BOXLOSS_INLINE InnerPart<V> inner_part(const Scene<V>& s, V x, V y, V half_w, V half_h, V window_w,
+                                       V window_h) {
   const auto parallel = s.sin < kParallel;
-  const V per_along = 1 / s.cos, per_across = 1 / max(s.sin, kParallel);
+  const V per_cos = 1 / s.cos, per_sin = 1 / max(s.sin, kParallel);
+  // From the edge's middle to the window's borders. Near a match `below` nearly vanishes, and
+  // still decides where the two edges cross: hence 1 - cos without a subtraction.
+  const V middle_x = fma(half_h, s.sin, x);
+  const V below = fma(half_h, square(s.sin) / (1 + s.cos), window_h - half_h) + y;
+  const V above = fma(half_h, s.cos, window_h) - y;
   // An edge that lies on the window's border is kept whole, and counts half.
-  const V slack = select(parallel, half_length, 0);
-  const V start = max(max((-window_along - along) * per_along, -half_length),
-                      fma(-window_across - across, per_across, -slack));
-  const V end = min(min((window_along - along) * per_along, half_length),
-                    fma(window_across - across, per_across, slack));
-  const V share = select(parallel & (abs(across) == window_across), V(0.5), 1);
+  const V slack = select(parallel, half_w, 0);
+  const V start = -min(min((window_w + middle_x) * per_cos, half_w), fma(below, per_sin, slack));
+  const V end = min(min((window_w - middle_x) * per_cos, half_w), fma(above, per_sin, slack));
+  const V share = select(parallel & (min(below, above) == 0), V(0.5), 1);
   const V length = share * max(end - start, 0);
   return {length, select(end > start, 0.5 * length * (start + end), 0)};
 }
@@ -93,13 +98,11 @@ BOXLOSS_INLINE InnerPart<V> inner_part(const Scene<V>& s, V along, V across, V h
 // The shared area's slopes by the rectangle's centre, whole sides and angle.
 template <class V>
 BOXLOSS_INLINE Slopes<V> slopes(const Scene<V>& s) {
-  const V w_cos = s.half_w * s.cos, w_sin = s.half_w * s.sin;
-  const V h_cos = s.half_h * s.cos, h_sin = s.half_h * s.sin;
-  // All four are followed anticlockwise, turned so that they run the bottom edge's way.
-  const auto right = inner_part(s, s.y + w_sin, -s.x - w_cos, s.half_h, s.window_h, s.window_w);
-  const auto left = inner_part(s, w_sin - s.y, s.x - w_cos, s.half_h, s.window_h, s.window_w);
-  const auto bottom = inner_part(s, s.x + h_sin, s.y - h_cos, s.half_w, s.window_w, s.window_h);
-  const auto top = inner_part(s, h_sin - s.x, -s.y - h_cos, s.half_w, s.window_w, s.window_h);
+  // Each edge is the bottom one after some quarter turns of the whole scene.
+  const auto bottom = inner_part(s, s.x, s.y, s.half_w, s.half_h, s.window_w, s.window_h);
+  const auto right = inner_part(s, s.y, -s.x, s.half_h, s.half_w, s.window_h, s.window_w);
+  const auto top = inner_part(s, -s.x, -s.y, s.half_w, s.half_h, s.window_w, s.window_h);
+  const auto left = inner_part(s, -s.y, s.x, s.half_h, s.half_w, s.window_h, s.window_w);
   const V along_w = right.length - left.length, along_h = top.length - bottom.length;
   return {along_w * s.cos - along_h * s.sin, along_w * s.sin + along_h * s.cos,
           0.5 * (right.length + left.length), 0.5 * (top.length + bottom.length),

@@ -1,0 +1,1 @@
+"""Speed against the peers. docs/benchmarks.md has the commands."""

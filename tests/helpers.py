@@ -1,0 +1,140 @@
+"""What the tests share: the list of losses, inputs, and the documented accuracy."""
+
+from dataclasses import dataclass
+from types import ModuleType
+from typing import NamedTuple
+
+import pytest
+import torch
+
+import boxloss
+from benchmarks.boxes import in_format, jittered, synthetic_boxes
+from boxloss.autograd import LOSS_NAMES, loss_spec
+
+HOST_STREAM = 0x5EED
+ROTATED = [name for name in LOSS_NAMES if loss_spec(name).fmt == "cxcywha"]
+ALIGNED = [name for name in LOSS_NAMES if name not in ROTATED]
+OPTIONS = [
+    ("mkiou", {"alpha": 2.5, "center_weight": 0.5, "center_beta": 0.3, "ga_lambda": 0.2}),
+    ("mkiou", {"alpha": -1, "center_beta": 0, "ga_weight": 0}),
+    ("gaussian_angle", {"ga_weight": 2, "ga_lambda": 0.1}),
+    ("kfiou", {"transform": "exp", "ga_weight": 0.3}),
+    ("kfiou", {"transform": "ln", "center_weight": 0}),
+    ("gwd", {"transform": "sqrt", "tau": 2, "ga_weight": 0.3}),
+    ("gwd", {"transform": "none", "normalize": False}),
+    ("kld", {"transform": "sqrt", "direction": "pred_target", "ga_weight": 0.3}),
+    ("kld", {"transform": "none", "tau": None, "direction": "mean"}),
+    ("kld", {"direction": "max", "tau": 3}),
+    ("kld", {"direction": "min", "tau": None}),
+    ("probiou", {"min_variance": 4.0, "ga_weight": 0.3}),
+    ("rotated_iou", {"transform": "square"}),
+    ("rotated_iou", {"transform": "log"}),
+    ("coiou", {"alpha": 0.25}),
+]
+VARIANTS = [(name, {}) for name in LOSS_NAMES] + OPTIONS
+
+each_loss = pytest.mark.parametrize("name", LOSS_NAMES)
+each_kind = pytest.mark.parametrize("name", ["mkiou", "coiou"])  # for what the drivers do
+each_variant = pytest.mark.parametrize(
+    ("name", "options"),
+    VARIANTS,
+    ids=["-".join((name, *map(str, options.values()))) for name, options in VARIANTS],
+)
+
+
+class Result(NamedTuple):
+    loss: torch.Tensor
+    grad_pred: torch.Tensor
+    grad_target: torch.Tensor | None
+
+
+@dataclass
+class Path:
+    """One way to compute: tensors go to its device, and results come back to the CPU."""
+
+    api: ModuleType
+    device: str
+    on_host: bool
+
+    def move(self, value):
+        """Keeps strides and offsets, which Tensor.to does not."""
+        if not isinstance(value, torch.Tensor) or self.device == "cpu":
+            return value
+        storage = value.new_empty(0).set_(value.untyped_storage()).to(self.device)
+        return storage.as_strided(value.shape, value.stride(), value.storage_offset())
+
+    def call(self, name, *arguments, **settings):
+        settings = {key: self.move(value) for key, value in settings.items()}
+        result = getattr(self.api, name)(*map(self.move, arguments), **settings)
+        return result.cpu() if isinstance(result, torch.Tensor) else [part.cpu() for part in result]
+
+    def run(self, name, pred, target, *arguments, incoming=1.0, by_target=True, **settings):
+        """Forward and backward."""
+        by_target = by_target and target.is_floating_point()
+        pred = self.move(pred.detach()).requires_grad_()
+        target = self.move(target.detach()).requires_grad_(by_target)
+        settings = {key: self.move(value) for key, value in settings.items()}
+        loss = getattr(self.api, name)(pred, target, *arguments, **settings)
+        incoming = torch.as_tensor(incoming).to(loss).expand_as(loss)
+        gradients = torch.autograd.grad(loss, (pred, target) if by_target else pred, incoming)
+        return Result(
+            loss.detach().cpu(), gradients[0].cpu(), gradients[1].cpu() if by_target else None
+        )
+
+
+REFERENCE = Path(boxloss.reference, "cpu", on_host=True)
+
+
+def default_format(name):
+    return "xyxy" if name in (*ALIGNED, "coverage") else "cxcywha"
+
+
+def pairs(name, count=64, dtype=torch.float32, spread=0.15, fmt=None, seed=0):
+    target = synthetic_boxes(count, seed)
+    both = (jittered(target, spread, seed + 1), target)
+    return [in_format(boxes.to(dtype), fmt or default_format(name)) for boxes in both]
+
+
+def assert_same(actual, expected):
+    """Bit for bit, but for the sign of zero."""
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True)
+
+
+def assert_close(actual, expected):
+    """For float32 results, or tuples of them; each is judged against its largest entry."""
+    if isinstance(expected, torch.Tensor):
+        actual, expected = [actual], [expected]
+    for ours, theirs in zip(actual, expected, strict=True):
+        scale = theirs.abs().max().item() if theirs is not None and theirs.numel() else 0
+        torch.testing.assert_close(ours, theirs, rtol=2e-5, atol=2e-5 * scale)
+
+
+def gradient_errors(actual, expected, boxes, fmt):
+    """Each row's error over its norm, with lengths measured in box sides."""
+    size = boxes[:, 2:4] - boxes[:, :2] if fmt == "xyxy" else boxes[:, 2:4]
+    size = size.double().abs()
+    if boxes.shape[1] == 4:
+        units = size.repeat(1, 2)
+    else:
+        radian = torch.full_like(size[:, :1], 57.3 if fmt == "cxcywhr" else 1)
+        units = torch.cat((size.prod(1, keepdim=True).sqrt().expand(-1, 2), size, radian), 1)
+    # The floor is where float32 runs out.
+    return ((actual - expected) * units).norm(dim=1) / ((expected * units).norm(dim=1) + 1e-30)
+
+
+def accuracy(path, name, pred, target, **settings):
+    """Each pair's error in the value, and in the two gradients, as shares of what is allowed."""
+    ours = path.run(name, pred, target, reduction="none", **settings)
+    exact = REFERENCE.run(name, pred.double(), target.double(), reduction="none", **settings)
+    wide, fmt = pred.dtype is torch.float64, settings.get("fmt", default_format(name))
+    allowed = 1e-10 * (1 + exact.loss.abs()) if wide else 2e-6 + 2e-5 * exact.loss.abs()
+    errors = [
+        gradient_errors(*gradients, boxes, fmt) / (1e-8 if wide else 1e-4)
+        for *gradients, boxes in zip(ours[1:], exact[1:], (pred, target), strict=True)
+    ]
+    return torch.stack([(ours.loss - exact.loss).abs() / allowed, *errors])
+
+
+def assert_accurate(path, name, pred, target, share=0.999, **settings):
+    within = (accuracy(path, name, pred, target, **settings) <= 1).double().mean(1)
+    assert within.min() >= share, f"shares within bounds (value, pred, target): {within}"

@@ -1,0 +1,206 @@
+"""Weights, reduction, padding, collapsed boxes and bad numbers."""
+
+import math
+
+import pytest
+import torch
+
+from benchmarks.boxes import in_format
+from tests.helpers import (
+    REFERENCE,
+    assert_close,
+    assert_same,
+    default_format,
+    each_kind,
+    each_loss,
+    each_variant,
+    pairs,
+)
+
+pytestmark = pytest.mark.filterwarnings("ignore:Anomaly Detection")
+
+
+def with_sides(name, *sides):
+    rows = [[0.0, 0.0, w, h, 0.25] for w, h in sides]
+    return in_format(torch.tensor(rows, dtype=torch.float64), default_format(name))
+
+
+@each_kind
+def test_weights_and_reductions(path, name):
+    pred, target = pairs(name, 300)
+    each = path.run(name, pred, target, reduction="none")
+    weight = torch.randn(300) * (torch.rand(300) < 0.8)
+    spread = weight[:, None] * pred.shape[1] * torch.rand(pred.shape).softmax(1)
+    for given in (weight, weight[:, None], spread):
+        for settings, divisor in (
+            ({"reduction": "sum"}, 1),
+            ({}, weight.count_nonzero()),
+            ({"avg_factor": 7}, 7),
+            ({"avg_factor": torch.tensor(2.5)}, 2.5),
+            ({"avg_factor": torch.tensor(9)}, 9),
+        ):
+            scale = weight / divisor
+            expected = (each.loss @ scale, *(gradient * scale[:, None] for gradient in each[1:]))
+            assert_close(path.run(name, pred, target, weight=given, **settings), expected)
+        assert_close(
+            path.call(name, pred, target, weight=given, reduction="none"), each.loss * weight
+        )
+
+
+@each_kind
+@pytest.mark.parametrize("share", [0.002, 0.2, 0.9])
+def test_a_mask_is_the_same_as_indexing(path, name, share):
+    pred, target = pairs(name, 2500)
+    mask = torch.rand(2500) < share
+    indexed = path.run(name, pred[mask], target[mask])
+    pred[~mask], target[~mask] = math.nan, -math.inf
+    masked = path.run(name, pred, target, weight=mask)
+    assert_close((masked.loss, masked.grad_pred[mask], masked.grad_target[mask]), indexed)
+    assert not masked.grad_pred[~mask].any()
+    assert not masked.grad_target[~mask].any()
+
+
+@each_loss
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32], ids=str)
+def test_rows_left_out_add_exactly_nothing(path, name, dtype):
+    target = with_sides(name, (4, 3), (4, 3), (0, 3), (4, 0), (0, -1), (-4, 3)).float()
+    pred, weight = (target + 1).to(dtype), torch.tensor([1, 0, 1, math.nan, 1, 0])
+    pred[1:] = math.nan
+    result = path.run(name, pred, target, weight=weight, incoming=math.inf)
+    assert_same(result.loss, path.call(name, pred[:1], target[:1]))
+    assert not result.grad_pred[1:].any()
+    assert not result.grad_target[1:].any()
+
+
+@each_kind
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32], ids=str)
+def test_nothing_to_average_gives_zero(path, name, dtype):
+    pred, target = pairs(name, 5, dtype)
+    pred[0] = math.nan
+    for result in (
+        path.run(name, pred[:0], target[:0]),
+        path.run(name, pred, target, weight=torch.zeros(5)),
+        path.run(name, pred, torch.zeros_like(target)),
+        path.run(name, pred, target, avg_factor=0),
+        path.run(name, pred, target, avg_factor=torch.tensor(0.0)),
+    ):
+        assert not any(part.any() for part in result)
+
+
+@each_loss
+def test_negative_target(path, name):
+    target = with_sides(name, (4, 3), (4, 3), (4, -3))
+    pred = with_sides(name, (5, 3), (5, 3), (5, 3))
+    message = "target row 2 has a negative size.*fmt"
+    with torch.autograd.detect_anomaly(), pytest.raises(ValueError, match=message):
+        path.call(name, pred, target)
+    if path.on_host:
+        with pytest.raises(ValueError, match=message):
+            path.run(name, pred, target)
+    else:
+        result = path.run(name, pred, target, reduction="none")
+        assert result.loss.isnan().tolist() == [False, False, True]
+        assert result.grad_pred.isnan().sum(1).tolist() == [0, 0, pred.shape[1]]
+
+
+@each_loss
+def test_collapsed_predictions_grow_back(path, name):
+    target = with_sides(name, *[(8, 2)] * 4)
+    pred = with_sides(name, (1e-7, 3), (1e-9, 3), (0, 3), (-4, 3))
+    result = path.run(name, pred, target, reduction="none")
+    rate = 0 if name == "gaussian_angle" else 1 / 8
+    missing = 1e-7 - torch.tensor([1e-7, 1e-9, 0, -4], dtype=torch.float64)
+    torch.testing.assert_close(result.loss - result.loss[0], rate * missing, rtol=0, atol=1e-12)
+    by_width = result.grad_pred[1:, 2]
+    if default_format(name) == "xyxy":
+        by_width = (by_width - result.grad_pred[1:, 0]) / 2
+    torch.testing.assert_close(by_width, torch.full_like(by_width, -rate))
+
+
+@each_loss
+def test_small_sides_match_the_reference(kernels, name):
+    pred = with_sides(name, (-4, 3), (-1, -2), (2, 1e-9), (3, 2), (-1, 2)) + 0.125
+    target = with_sides(name, (8, 2), (3, 3), (2, 5), (1e-9, 3), (4, 1e-9))
+    ours, exact = (way.run(name, pred, target, reduction="none") for way in (kernels, REFERENCE))
+    torch.testing.assert_close(ours, exact, rtol=1e-6, atol=1e-6)
+
+
+@each_variant
+def test_a_match_is_the_minimum(path, name, options):
+    _, target = pairs(name, 200)
+    result = path.run(name, target, target, reduction="none", **options)
+    least = {"none": 2 / 3, "exp": math.expm1(2 / 3), "ln": math.log(3)}
+    least = least[options.get("transform", "none")] if name == "kfiou" else 0
+    least += 1 - 1 / (options.get("tau") or 1)
+    torch.testing.assert_close(result.loss, torch.full((200,), float(least)), rtol=2e-7, atol=1e-12)
+    assert not result.grad_pred.any()
+    assert not result.grad_target.any()
+
+
+@each_loss
+@pytest.mark.parametrize("bad", [math.nan, math.inf, -math.inf])
+def test_bad_numbers_reach_the_loss_and_that_pairs_gradient(path, name, bad):
+    pred, target = pairs(name, 12)
+    columns = pred.shape[1]
+    pred[:columns].diagonal().fill_(bad)
+    target[columns : 2 * columns].diagonal().fill_(bad)
+    result = path.run(name, pred, target, reduction="none")
+    for part in result:
+        assert part[: 2 * columns].isnan().all()
+        assert part[2 * columns :].isfinite().all()
+    assert path.call(name, pred, target).isnan()
+
+
+@each_variant
+def test_everything_in_range_is_finite(path, name, options):
+    magnitudes = torch.tensor([0, 1e-42, 1e-20, 1e-7, 2e-7, 1e-3, 0.7853982, 1, 900, 9.9e6, 1e7])
+    shape = (2, 4000, 5 if default_format(name) == "cxcywha" else 4)
+    pred, target = magnitudes[torch.randint(11, shape)] * (2 * torch.randint(2, shape) - 1)
+    if shape[2] == 5:
+        target[:, 2:4] = target[:, 2:4].abs()
+    else:
+        target = target.view(-1, 2, 2).sort(1).values.flatten(1)
+    for part in path.run(name, pred, target, reduction="none", **options):
+        assert part.isfinite().all()
+
+
+@pytest.mark.parametrize("fmt", ["cxcywha", "cxcywhr"])
+def test_huge_angles_keep_their_meaning(kernels, fmt):
+    pred, target = pairs("mkiou", 500)
+    pred[:, 4], target[:, 4] = (torch.rand(2, 500) - 0.5) * torch.logspace(1, 7.3, 500)
+    ours, exact = (
+        way.call("mkiou", pred, target, fmt=fmt, reduction="none") for way in (kernels, REFERENCE)
+    )
+    torch.testing.assert_close(ours, exact, rtol=2e-5, atol=2e-6)
+
+
+@each_kind
+def test_the_same_call_gives_the_same_bits(kernels, name):
+    pred, target = pairs(name, 300_001 if kernels.on_host or kernels.device == "cuda" else 9001)
+    weight = torch.rand(len(pred)) * (torch.rand(len(pred)) < torch.linspace(0, 1, len(pred)))
+    threads, results = torch.get_num_threads(), []
+    try:
+        for count in (1, 2, 3, 7):
+            torch.set_num_threads(count)
+            results.append(kernels.run(name, pred, target, weight=weight, incoming=0.7))
+    finally:
+        torch.set_num_threads(threads)
+    for result in results[1:]:
+        assert_same(result, results[0])
+
+
+@each_loss
+def test_the_value_is_the_same_with_and_without_gradients(kernels, name):
+    pred, target = pairs(name)
+    both = kernels.run(name, pred, target, reduction="none")
+    assert_same(kernels.call(name, pred, target, reduction="none"), both.loss)
+    assert_same(kernels.run(name, pred, target, reduction="none", by_target=False)[:2], both[:2])
+
+
+@each_kind
+def test_a_retained_graph_gives_the_same_gradient_again(kernels, name):
+    pred, target = map(kernels.move, pairs(name))
+    loss = getattr(kernels.api, name)(pred.requires_grad_(), target) * 3
+    first, second = (torch.autograd.grad(loss, pred, retain_graph=True) for _ in range(2))
+    assert first[0].data_ptr() != second[0].data_ptr()
+    assert_same(first, second)
