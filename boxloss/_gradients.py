@@ -76,7 +76,7 @@ def block_operation(name: str, fmt: str) -> RowOperation:
         lambda *inputs: _ops.block(name, fmt, inputs),
         lambda *inputs: reference_blocks.checked_block(name, fmt, inputs),
         lambda inputs, incoming, needs: _only_needed(
-            _ops.block_backward(name, fmt, inputs, incoming, needs), needs
+            _ops.block_backward(name, fmt, needs, *inputs, *incoming)[: len(needs)], needs
         ),
     )
 
@@ -110,8 +110,7 @@ def _pairs_backward(ctx: Any, incoming: Tensor, _: Tensor) -> Any:
     pred, target, weight, divisor = ctx.saved_tensors
     needs = ctx.needs_input_grad[:2]
     gradients = pair_gradients(ctx.spec, pred, target, weight, divisor, incoming, needs)
-    # PyTorch wants a list of Nones for the list of options when that is empty.
-    return *gradients, None, None, None, None, None if ctx.spec.options else [], None, None, None
+    return *gradients, *[None] * (3 + len(ctx.spec))
 
 
 def _save_block(ctx: Any, inputs: tuple[Any, ...], output: Sequence[Tensor]) -> None:

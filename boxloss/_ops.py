@@ -82,10 +82,11 @@ def _pairs_backward(
 
 
 def _block_backward(
-    name: str, fmt: str, inputs: list[Tensor], incoming: list[Tensor], needs: Sequence[bool]
-) -> list[Tensor]:
+    name: str, fmt: str, needs: Sequence[bool], *tensors: Tensor
+) -> tuple[Tensor, ...]:
+    inputs, incoming = tensors[: len(needs)], tensors[len(needs) :]
     gradients = _kernels.block_backward(BLOCKS[name], fmt, inputs, incoming, needs)
-    return list(_or_empty(gradients, inputs[0]))
+    return _or_empty([*gradients, None][:2], inputs[0])
 
 
 # Returns the loss and what its sum was divided by.
@@ -107,11 +108,12 @@ block = _define(
     lambda name, fmt, inputs: _kernels.block_forward(BLOCKS[name], fmt, inputs),
     lambda name, fmt, inputs: _kernels.new_block_outputs(BLOCKS[name], inputs),
 )
+# The inputs, then the incoming gradients. Not lists, which is_grads_batched cannot batch.
 block_backward = _define(
-    "block_backward(str name, str fmt, Tensor[] inputs, Tensor[] incoming, bool[] needs)"
-    " -> Tensor[]",
+    "block_backward(str name, str fmt, bool[] needs, Tensor a, Tensor b, Tensor c)"
+    " -> (Tensor, Tensor)",
     _block_backward,
-    lambda name, fmt, inputs, incoming, needs: list(_fake_gradients(inputs, needs)),
+    lambda name, fmt, needs, a, b, c: _fake_gradients((a, b), [*needs, False][:2]),
 )
 matrix = _define(
     f"matrix(Tensor a, Tensor b, SymInt? k, {_SPEC}) -> Tensor[]",

@@ -110,7 +110,9 @@ class RowWiseGradient(torch.autograd.Function):
             reference = request.operation.reference
             return _pull_back(reference, tensors[:count], tensors[count:], request.needs)
 
-        return None, *_spread(_pull_back(first_order, ctx.saved_tensors, incoming, needs), needs)
+        # A view sheds the wrappers of transforms that have ended, which a new one would trip over.
+        tensors = [tensor.view_as(tensor) for tensor in ctx.saved_tensors]
+        return None, *_spread(_pull_back(first_order, tensors, incoming, needs), needs)
 
     @staticmethod
     def vmap(info: Any, in_dims: Any, request: _Request, *tensors: Tensor) -> Any:

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
@@ -71,3 +73,10 @@ def host_cuda_log(monkeypatch):
     log = native_builds.host_cuda()[1]
     log.launches = log.memsets = log.stream = 0
     return log
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _ultralytics_stays_offline(tmp_path_factory):
+    """It reads these when it is imported."""
+    folder = str(tmp_path_factory.mktemp("ultralytics"))
+    os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_CONFIG_DIR=folder)

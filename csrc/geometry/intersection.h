@@ -52,7 +52,8 @@ BOXLOSS_INLINE V integral(const Scene<V>& scene, V level, V x, V y, V half_rise,
   const V enter = clamp(fma(-w - x, dy_dx, y), bottom, top);
   const V leave = clamp(fma(w - x, dy_dx, y), bottom, top);
   const V middle = clamp(fma(fma(0.5, enter + leave, -y), dx_dy, x), -w, w);
-  return fma(leave - enter, middle - level, fma(top - leave, w - level, (bottom - enter) * (w + level)));
+  return fma(leave - enter, middle - level,
+             fma(top - leave, w - level, (bottom - enter) * (w + level)));
 }
 
 template <class V>

@@ -40,7 +40,9 @@ function(add_host_cuda name)
   set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${name})
 endfunction()
 
-set(address -g1 -fsanitize=address,alignment,bounds -fno-sanitize-recover=all)
+# Red zones around every temporary would overflow a fiber's stack; `bounds` checks its arrays.
+set(address -g1 -fsanitize=address,alignment,bounds -fno-sanitize-recover=all
+    -fno-sanitize-address-use-after-scope --param=asan-stack=0)
 set(thread -g1 -fsanitize=thread)
 add_host_cuda(host_cuda)
 add_host_cuda(host_cuda_address ${address})

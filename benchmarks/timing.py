@@ -1,0 +1,133 @@
+"""Times rivals in turn within one run, and writes the table, the CSV and the plot."""
+
+import argparse
+import csv
+import platform
+import re
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import matplotlib.figure
+import torch
+
+import boxloss
+from boxloss import _backends
+from examples.fit_boxes import read_boxes
+
+OURS = "boxloss"
+
+
+class Row(NamedTuple):
+    case: str
+    size: str
+    seconds: dict[str, float]  # by rival, OURS among them
+
+    def fastest_peer(self) -> str:
+        return min((name for name in self.seconds if name != OURS), key=self.seconds.__getitem__)
+
+    def ratio(self, peer: str) -> float:
+        return self.seconds[peer] / self.seconds[OURS]
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    arguments = argparse.ArgumentParser(description=description)
+    arguments.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    arguments.add_argument(
+        "--boxes", type=lambda path: read_boxes(Path(path)), help="a CSV file of real boxes"
+    )
+    arguments.add_argument("--seconds", type=float, default=0.5, help="per rival and size")
+    arguments.add_argument("--out", type=Path, help="writes OUT.csv, OUT.md and OUT.png")
+    return arguments
+
+
+def medians(
+    rivals: Mapping[str, Callable[[], object]], device: str, seconds: float
+) -> dict[str, float]:
+    """Each rival runs a burst in each of several rounds, so that drift hits all alike."""
+    rounds, wait = 5, torch.cuda.synchronize if device.startswith("cuda") else lambda: None
+    samples: dict[str, list[float]] = {name: [] for name in rivals}
+    for call in rivals.values():
+        call()  # compiles
+    for _ in range(rounds):
+        for name, call in rivals.items():
+            deadline = time.perf_counter() + seconds / rounds
+            while True:
+                wait()
+                start = time.perf_counter()
+                call()
+                wait()
+                samples[name].append((end := time.perf_counter()) - start)
+                if end > deadline:
+                    break
+    return {name: statistics.median(times) for name, times in samples.items()}
+
+
+def hardware(device: str) -> str:
+    versions = f"torch {torch.__version__}, Python {platform.python_version()}"
+    if device.startswith("cuda"):
+        return f"{torch.cuda.get_device_name(device)}, {versions}"
+    info = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    processor = model[1] if model else platform.machine()
+    return (
+        f"{processor}, {torch.get_num_threads()} threads, {_backends.instruction_set()}, {versions}"
+    )
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds * 1e6:.0f} µs" if seconds < 1e-3 else f"{seconds * 1e3:,.1f} ms"
+
+
+def table(rows: list[Row]) -> str:
+    """Our time, and how many times as long each peer takes. The fastest peer is bold."""
+    peers = list(dict.fromkeys(name for row in rows for name in row.seconds if name != OURS))
+    lines = [["", "size", OURS, *peers], ["---", *["--:"] * (2 + len(peers))]]
+    for row in rows:
+        cells = {peer: f"{row.ratio(peer):.1f}x" for peer in row.seconds if peer != OURS}
+        if cells:
+            cells[row.fastest_peer()] = f"**{cells[row.fastest_peer()]}**"
+        ours = _duration(row.seconds[OURS])
+        lines.append([row.case, row.size, ours, *(cells.get(peer, "") for peer in peers)])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _plot(rows: list[Row], title: str, path: Path) -> None:
+    rows = [row for row in rows if len(row.seconds) > 1]
+    cases = list(dict.fromkeys(row.case for row in rows))
+    sizes = list(dict.fromkeys(row.size for row in rows))
+    figure = matplotlib.figure.Figure(figsize=(max(7, len(cases)), 3.6), layout="constrained")
+    axes, width = figure.subplots(), 0.8 / max(len(sizes), 1)
+    for slot, size in enumerate(sizes):
+        chosen = [row for row in rows if row.size == size]
+        places = [cases.index(row.case) + (slot + 0.5) * width - 0.4 for row in chosen]
+        ratios = [row.ratio(row.fastest_peer()) for row in chosen]
+        axes.bar_label(axes.bar(places, ratios, width, label=size), fmt="%.1f", fontsize=7)
+    axes.axhline(1, color="black", linewidth=0.8)
+    axes.set_xticks(range(len(cases)), cases, fontsize=9)
+    axes.set_ylabel("times as fast as the fastest peer")
+    axes.set_title(title, fontsize=10)
+    figure.legend(title="size", loc="outside right upper")
+    figure.savefig(path, dpi=110)
+
+
+def report(rows: list[Row], arguments: argparse.Namespace) -> None:
+    machine, out = hardware(arguments.device), arguments.out
+    boxes = "synthetic" if arguments.boxes is None else "real"
+    text = f"{machine}; boxloss {boxloss.__version__}; {boxes} boxes.\n\n{table(rows)}\n"
+    print(text)
+    if out is None:
+        return
+    out.parent.mkdir(parents=True, exist_ok=True)
+    Path(f"{out}.md").write_text(text, encoding="utf-8")
+    with open(f"{out}.csv", "w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(("case", "size", "rival", "microseconds", "hardware"))
+        for row in rows:
+            writer.writerows(
+                (row.case, row.size, name, f"{seconds * 1e6:.1f}", machine)
+                for name, seconds in row.seconds.items()
+            )
+    _plot(rows, machine, Path(f"{out}.png"))

@@ -1,0 +1,85 @@
+"""What only a real card can show: streams, graphs, syncs, a second device, and 64-bit sizes."""
+
+import pytest
+import torch
+
+import boxloss
+from tests.helpers import assert_close, assert_same, each_kind, each_loss, pairs
+
+pytestmark = pytest.mark.gpu
+
+
+def step(name, pred, target, **settings):
+    pred = pred.detach().requires_grad_()
+    loss = getattr(boxloss, name)(pred, target, **settings)
+    return loss.detach(), *torch.autograd.grad(loss, pred)
+
+
+def cuda_pairs(name, count, seed=0, device="cuda"):
+    return [boxes.to(device) for boxes in pairs(name, count, seed=seed)]
+
+
+@each_loss
+def test_no_sync(name):
+    pred, target = cuda_pairs(name, 5000)
+    settings = {"weight": torch.rand(5000).cuda(), "avg_factor": torch.tensor(9.0).cuda()}
+    expected = step(name, pred, target, **settings)
+    torch.cuda._sleep(2_000_000_000)  # clock cycles: about a second
+    (asleep := torch.cuda.Event()).record()
+    actual = step(name, pred, target, **settings)
+    assert not asleep.query()
+    assert_same(actual, expected)
+
+
+@each_kind
+def test_graph_replay(name):
+    static = cuda_pairs(name, 100_000)
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        step(name, *static)
+    torch.cuda.current_stream().wait_stream(side)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        captured = step(name, *static)
+    for seed in (1, 2, 3):
+        for old, new in zip(static, cuda_pairs(name, 100_000, seed), strict=True):
+            old.copy_(new)
+        graph.replay()
+        assert_same(captured, step(name, *static))
+
+
+def test_side_streams():
+    inputs = [cuda_pairs("mkiou", 300_000, seed) for seed in range(4)]
+    expected, results = [step("mkiou", *boxes) for boxes in inputs], []
+    late = [torch.zeros_like(pred) for pred, _ in inputs]
+    torch.cuda.synchronize()
+    for (pred, target), copy in zip(inputs, late, strict=True):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            torch.cuda._sleep(50_000_000)  # a kernel on any other stream would read zeros
+            results.append(step("mkiou", copy.copy_(pred), target))
+    torch.cuda.synchronize()
+    assert_same(results, expected)
+
+
+def test_a_second_device():
+    if torch.cuda.device_count() < 2:
+        pytest.skip("one GPU")
+    results = step("mkiou", *cuda_pairs("mkiou", 5000, device="cuda:1"))
+    assert torch.cuda.current_device() == 0
+    assert_close([x.to("cuda:0") for x in results], step("mkiou", *cuda_pairs("mkiou", 5000)))
+
+
+def test_past_two_to_the_31_elements():
+    if torch.cuda.mem_get_info()[0] < 24 * 2**30:
+        pytest.skip("needs 24 GiB on the GPU")
+    pred, target = cuda_pairs("iou", 1024)
+    repeats = 2**19 + 3
+    loss, gradient = step(
+        "iou", pred.half().repeat(repeats, 1), target.half().repeat(repeats, 1), avg_factor=1
+    )
+    small_loss, small_gradient = step("iou", pred.half(), target.half(), avg_factor=1)
+    assert_close(loss / repeats, small_loss)
+    assert_same(gradient[-1024:], small_gradient)
+    del gradient
+    matrix = boxloss.pairwise(pred.repeat(2**11 + 1, 1), target, "iou")
+    assert_same(matrix[-1024:], boxloss.pairwise(pred, target, "iou"))

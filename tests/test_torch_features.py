@@ -1,0 +1,265 @@
+"""Tracing, torch.func and higher derivatives."""
+
+import io
+
+import pytest
+import torch
+from torch._subclasses import FakeTensorMode
+from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
+
+import boxloss
+from boxloss import reference
+from boxloss._overlaps import METRICS, PAIRWISE_METRICS
+from boxloss.autograd import LOSS_NAMES, loss_spec
+from tests.helpers import assert_close, assert_same, each_kind, each_loss, pairs
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:Anomaly Detection"),
+    pytest.mark.filterwarnings("ignore::DeprecationWarning"),
+]
+
+
+def kalman_of_boxes(api, a, b):
+    return api.kalman_covariance(api.to_gaussian(a)[1], api.to_gaussian(b)[1])
+
+
+# Every differentiable call: the name that picks its boxes, and the call on a given API.
+CALLS = {name: (name, lambda api, *boxes, n=name: getattr(api, n)(*boxes)) for name in LOSS_NAMES}
+CALLS |= {f"overlap-{m}": (m, lambda api, *boxes, m=m: api.overlap(*boxes, m)) for m in METRICS}
+CALLS["blocks"] = ("mkiou", kalman_of_boxes)
+each_call = pytest.mark.parametrize(("name", "call"), CALLS.values(), ids=CALLS)
+
+
+@pytest.fixture(autouse=True)
+def _fresh_compiler():
+    torch._dynamo.reset()
+
+
+def compiled_once(function, backend="aot_eager"):
+    """Any later call that would compile again raises."""
+    compiled = torch.compile(function, backend=backend, fullgraph=True, dynamic=True)
+    return torch._dynamo.config.patch(error_on_recompile=True)(lambda *inputs: compiled(*inputs))
+
+
+def on(device, tensors):
+    return [tensor.to(device) for tensor in tensors]
+
+
+def step(function, pred, target, *rest):
+    pred, target = pred.detach().requires_grad_(), target.detach().requires_grad_()
+    value = function(pred, target, *rest)
+    return value, *torch.autograd.grad(value, (pred, target), torch.full_like(value, 0.7))
+
+
+@each_call
+def test_compile_once_for_every_batch_size(device, name, call):
+    compiled = compiled_once(lambda *boxes: call(boxloss, *boxes))
+    for count in (7, 30, 301):
+        boxes = on(device, pairs(name, count))
+        assert_same(step(compiled, *boxes), step(lambda *b: call(boxloss, *b), *boxes))
+
+
+@pytest.mark.parametrize("kind", [int, float, torch.tensor])
+def test_compile_a_module_with_weights_and_a_changing_avg_factor(device, kind):
+    if kind is float and torch.__version__ < "2.6":
+        pytest.skip("this PyTorch compiles again for each value of any Python float")
+    module = boxloss.nn.MKIoULoss(loss_weight=2, alpha=2.5)
+    compiled = compiled_once(module, "inductor")
+    for count in (7, 30, 41, 52):
+        pred, target, weight = on(device, [*pairs("mkiou", count), torch.rand(count, 5)])
+        arguments = (pred.half(), target, weight, kind(count + 3))
+        assert_close(step(compiled, *arguments), step(module, *arguments))
+
+
+@pytest.mark.parametrize("metric", PAIRWISE_METRICS)
+def test_compile_the_assigners(device, metric):
+    def assign(a, b):
+        return boxloss.pairwise(a, b, metric), *boxloss.top_overlaps(a, b, metric, k=2)
+
+    compiled = compiled_once(assign)
+    for count in (20, 31):
+        a, b = on(device, pairs(metric, count))
+        assert_same(compiled(a, b[9:].clone()), assign(a, b[9:]))
+
+
+def test_traced_code_gives_nan_for_a_negative_target_unless_anomalies_are_sought(device):
+    pred, target = on(device, pairs("mkiou"))
+    target[3, 2] = -1
+    compiled = torch.compile(boxloss.mkiou, backend="aot_eager", fullgraph=True)
+    assert compiled(pred, target).isnan()
+    with torch.autograd.detect_anomaly(), pytest.raises(ValueError, match="target row 3"):
+        compiled(pred, target)
+
+
+@each_call
+@pytest.mark.parametrize("mode", ["real", "symbolic"])
+def test_make_fx(device, name, call, mode):
+    def forward_and_backward(pred, target):
+        return step(lambda *boxes: call(boxloss, *boxes), pred, target)
+
+    graph = make_fx(forward_and_backward, tracing_mode=mode)(*on(device, pairs(name, 9)))
+    boxes = on(device, pairs(name, 9 if mode == "real" else 21, seed=5))
+    assert_same(graph(*boxes), forward_and_backward(*boxes))
+
+
+@each_call
+@pytest.mark.parametrize("strict", [False, True])
+def test_export(device, name, call, strict):
+    class Model(torch.nn.Module):
+        def forward(self, pred, target):
+            return call(boxloss, pred, target)
+
+    rows = {0: torch.export.Dim("rows")}
+    example = tuple(on(device, pairs(name, 9)))
+    program = torch.export.export(Model(), example, dynamic_shapes=(rows, rows), strict=strict)
+    torch.export.save(program, file := io.BytesIO())
+    file.seek(0)
+    boxes = on(device, pairs(name, 21))
+    assert_same(step(torch.export.load(file).module(), *boxes), step(Model(), *boxes))
+
+
+@each_call
+def test_fake_and_meta_tensors(name, call):
+    def shapes(boxes):
+        return [(x.shape, x.dtype) for x in step(lambda *b: call(boxloss, *b), *boxes)]
+
+    pred, target = pairs(name)
+    boxes = [pred.half(), target[:1]]
+    assert shapes(on("meta", boxes)) == shapes(boxes)
+    expected = shapes(boxes)
+    with FakeTensorMode() as mode:
+        assert shapes(map(mode.from_tensor, boxes)) == expected
+
+
+@each_loss
+def test_opcheck_of_the_losses(device, name):
+    pred, target, weight = on(device, [*pairs(name, 6), torch.rand(6)])
+    spec = loss_spec(name, reduction="none" if name in ("kld", "giou") else "mean")
+    arguments = (
+        pred.requires_grad_(),
+        target[:1].clone().requires_grad_(),
+        weight,
+        None,
+        False,
+        *spec,
+    )
+    assert set(torch.library.opcheck(torch.ops.boxloss.pairs.default, arguments).values()) == {
+        "SUCCESS"
+    }
+
+
+def test_opcheck_of_the_other_operators(device):
+    pred, target, one = on(device, [*pairs("iou", 6), torch.tensor(1.0)])
+    boxes, matrices = pairs("mkiou", 6)[0].to(device), torch.rand(6, 2, 2, device=device) + 2
+    metric = ("iou", (), "xyxy", True, "none")
+    for name, arguments in (
+        ("pairs_backward", (pred, target, None, one, one, [True, False], *loss_spec("coiou"))),
+        ("block", ("to_gaussian", "cxcywha", [boxes.clone().requires_grad_()])),
+        ("block_backward", ("to_gaussian", "cxcywha", [True], boxes, boxes[:, :2], matrices)),
+        ("matrix", (pred, target, None, *metric)),
+        ("matrix", (pred, target, 2, *metric)),
+    ):
+        results = torch.library.opcheck(getattr(torch.ops.boxloss, name).default, arguments)
+        assert set(results.values()) == {"SUCCESS"}
+
+
+@each_call
+def test_func_transforms(device, name, call):
+    pred, target = on(device, pairs(name, 12, torch.float64))
+    batch = pred.view(3, 4, -1).transpose(0, 1)
+    func, results = torch.func, []
+    for api in (boxloss, reference):
+
+        def value(pred, target, api=api):
+            return call(api, pred, target)
+
+        gradient = func.grad(lambda *boxes, value=value: value(*boxes).sum(), argnums=(0, 1))
+        results.append(
+            (
+                gradient(pred, target),
+                func.vmap(value, in_dims=(1, None))(batch, target[0]),
+                func.vmap(gradient, in_dims=(1, None))(batch, target[:4]),
+                func.vmap(gradient, in_dims=(None, 0))(pred, target),
+                func.jacrev(value, argnums=(0, 1))(pred[:2], target[0]),
+                func.jacrev(gradient)(pred[:2], target[:2]),
+                func.jacfwd(value)(pred[:2], target[:2]),
+            )
+        )
+    torch.testing.assert_close(*results)
+
+
+def test_vmap_over_weights_and_box_sets(device):
+    pred, target, weights = on(device, [*pairs("mkiou", 12), torch.rand(3, 12).round()])
+    mapped = torch.func.vmap(lambda weight: boxloss.mkiou(pred, target, weight=weight))(weights)
+    assert_close(mapped, torch.stack([boxloss.mkiou(pred, target, weight=w) for w in weights]))
+    sets = pred.view(3, 4, 5)
+    top = torch.func.vmap(lambda a: boxloss.top_overlaps(a, target, "rotated_iou", 2))(sets)
+    assert_same(top, boxloss.top_overlaps(sets, target, "rotated_iou", 2))
+
+
+def test_func_grad_under_compile(device):
+    pred, target = on(device, pairs("mkiou"))
+    gradient = torch.func.grad(lambda pred: boxloss.mkiou(pred, target))
+    assert_close(torch.compile(gradient, backend="aot_eager", fullgraph=True)(pred), gradient(pred))
+
+
+@each_call
+def test_second_and_forward_derivatives(device, name, call):
+    inputs = [x.requires_grad_() for x in on(device, pairs(name, 2, torch.float64))]
+
+    def value(*boxes):
+        return call(boxloss, *boxes)
+
+    if name == "ciou":  # its gradient is not its value's, by definition
+        hessians = [
+            torch.autograd.functional.hessian(
+                lambda *b, api=api: call(api, *b).sum(), tuple(inputs)
+            )
+            for api in (boxloss, reference)
+        ]
+        torch.testing.assert_close(*hessians)
+    else:
+        assert torch.autograd.gradgradcheck(value, inputs, fast_mode=True)
+        checks = {"check_forward_ad": True, "check_batched_grad": True}
+        assert torch.autograd.gradcheck(value, inputs, fast_mode=True, **checks)
+
+
+def test_the_hessian_at_a_match_is_not_zero(device):
+    target = pairs("mkiou", 1, torch.float64)[1][0].to(device)
+    hessian = torch.autograd.functional.hessian(lambda pred: boxloss.mkiou(pred, target), target)
+    assert torch.linalg.eigvalsh(hessian).min() > 0
+
+
+@each_kind
+def test_derivatives_by_weight_and_avg_factor(device, name):
+    pred, target = on(device, pairs(name, 3, torch.float64))
+    weight, avg_factor = pred.new_tensor([0.5, 0, 2]), pred.new_tensor(3.0)
+
+    def loss(pred, weight, avg_factor):
+        return getattr(boxloss, name)(pred, target, weight=weight, avg_factor=avg_factor)
+
+    inputs = [x.requires_grad_() for x in (pred, weight, avg_factor)]
+    assert torch.autograd.gradcheck(loss, inputs, check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(loss, inputs)
+
+
+def test_tangents_never_pass_through_an_assigner(device):
+    a, b = on(device, pairs("iou"))
+    with forward_ad.dual_level():
+        matrix = boxloss.pairwise(forward_ad.make_dual(a, a), b, "iou")
+        assert forward_ad.unpack_dual(matrix).tangent is None
+
+
+def test_the_public_functions(device):
+    pred, target = on(device, pairs("mkiou"))
+    functions = boxloss.autograd
+    spec = loss_spec("mkiou", alpha=2.0, reduction="sum")
+    assert_same(
+        step(functions.BoxLoss.apply, pred, target, None, None, spec),
+        step(lambda *boxes: boxloss.mkiou(*boxes, alpha=2.0, reduction="sum"), pred, target),
+    )
+    covariances = [functions.ToGaussian.apply(boxes)[1] for boxes in (pred, target)]
+    assert_same(
+        functions.KalmanCovariance.apply(*covariances), kalman_of_boxes(boxloss, pred, target)
+    )
