@@ -51,19 +51,23 @@ class CMakeBuild(build_ext):
     def build_extension(self, extension: Extension) -> None:
         import pybind11
 
+        nvcc, environment = find_nvcc(), dict(os.environ)
+        if nvcc:  # PyPI's nvcc looks for its runtime in lib64, and has it in lib
+            folders = (str(Path(nvcc).parents[1] / "lib"), environment.get("LIBRARY_PATH"))
+            environment["LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
         output = Path(self.get_ext_fullpath(extension.name)).resolve()
         settings = {
             "CMAKE_BUILD_TYPE": "Release",
             "CMAKE_LIBRARY_OUTPUT_DIRECTORY": output.parent,
             "Python_EXECUTABLE": sys.executable,
             "pybind11_DIR": pybind11.get_cmake_dir(),
-            "BOXLOSS_NVCC": find_nvcc(),
+            "BOXLOSS_NVCC": nvcc,
         }
         definitions = [f"-D{name}={value}" for name, value in settings.items()]
         # --fresh: pip's build environment, which the cache would name, is new each time.
         configure = ["cmake", "--fresh", "-GNinja", "-S.", f"-B{self.build_temp}", *definitions]
-        subprocess.run(configure, check=True)
-        subprocess.run(["cmake", "--build", self.build_temp], check=True)
+        subprocess.run(configure, check=True, env=environment)
+        subprocess.run(["cmake", "--build", self.build_temp], check=True, env=environment)
 
 
 setup(

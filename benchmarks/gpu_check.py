@@ -27,7 +27,8 @@ def steps(out: Path) -> list[tuple[str, str, int]]:
     """Name, command and most seconds of each, in order of importance."""
     python, folder = shlex.quote(sys.executable), shlex.quote(str(out))
     workers = min(8, os.cpu_count() or 1)
-    sanitizer = "PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --error-exitcode 1 --kernel-name kns=boxloss"
+    sanitizer = "PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --error-exitcode 1"
+    ours_only = f"{sanitizer} --kernel-name kns=boxloss"
     headline = "--losses mkiou coiou --sizes 256 4096 1048576 16777216"
     others = "--losses kfiou gwd kld probiou rotated_iou giou ciou --sizes 4096 1048576"
     benchmark = f"{python} -m benchmarks.{{}} --seconds 0.1 --out {folder}/{{}}"
@@ -36,12 +37,12 @@ def steps(out: Path) -> list[tuple[str, str, int]]:
         ("tests", f"{python} -m pytest -q -m gpu -n {workers} --ignore tests/test_gpu.py", 180),
         ("streams-and-graphs", f"{python} -m pytest -q tests/test_gpu.py", 60),
         ("headline", benchmark.format(f"losses {headline}", "headline"), 150),
-        ("memcheck", f"{sanitizer} --tool memcheck {python} {SANITIZED}", 60),
-        ("racecheck", f"{sanitizer} --tool racecheck {python} {SANITIZED}", 60),
+        ("memcheck", f"{ours_only} --tool memcheck {python} {SANITIZED}", 60),
+        ("racecheck", f"{ours_only} --tool racecheck {python} {SANITIZED}", 60),
         # Without the filter, since it must see PyTorch's kernels write our inputs.
         (
             "initcheck",
-            f"{sanitizer.split(' --kernel-name')[0]} --tool initcheck {python} {SANITIZED}",
+            f"{sanitizer} --tool initcheck {python} {SANITIZED}",
             60,
         ),
         ("assigners", benchmark.format("assigners", "assigners"), 40),

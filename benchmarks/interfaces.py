@@ -29,10 +29,14 @@ def interfaces(arguments: argparse.Namespace, size: int) -> timing.Row:
         "autograd alone": (lambda pred, target: pred.sum(), pred, target),
     }
     steps = {name: functools.partial(step, *call, incoming) for name, call in calls.items()}
-    return timing.Row("mkiou", f"{size:,}", timing.medians(steps, arguments.device, arguments.seconds))
+    return timing.Row(
+        "mkiou", f"{size:,}", timing.medians(steps, arguments.device, arguments.seconds)
+    )
 
 
-def retina_head(arguments: argparse.Namespace, size: int = 300_000, positives: int = 300) -> timing.Row:
+def retina_head(
+    arguments: argparse.Namespace, size: int = 300_000, positives: int = 300
+) -> timing.Row:
     boxes, weight = sample(arguments.boxes, size), torch.zeros(size, 5)
     weight[torch.randperm(size)[:positives]] = 1
     tensors = (torch.randn(size, 5), jittered(boxes), torch.randn(size, 5), boxes, weight)
@@ -47,13 +51,15 @@ def retina_head(arguments: argparse.Namespace, size: int = 300_000, positives: i
     if peers.installed("mmrotate"):
         losses["MMRotate"] = peers.mmrotate_losses("kf_iou_loss").KFLoss(loss_weight=5)
     steps = {name: functools.partial(head_step, loss) for name, loss in losses.items()}
-    return timing.Row("KFLoss", f"{size:,}", timing.medians(steps, arguments.device, arguments.seconds))
+    return timing.Row(
+        "KFLoss", f"{size:,}", timing.medians(steps, arguments.device, arguments.seconds)
+    )
 
 
 def main() -> None:
     torch.manual_seed(0)
     arguments = timing.parser(__doc__).parse_args()
-    rows = [interfaces(arguments: argparse.Namespace, size) for size in (256, 4096, 1 << 20)]
+    rows = [interfaces(arguments, size) for size in (256, 4096, 1 << 20)]
     timing.report([*rows, retina_head(arguments)], arguments)
 
 

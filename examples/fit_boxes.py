@@ -99,9 +99,7 @@ def main() -> None:
         iou.cpu() for iou in fit(arguments.loss, target.to(arguments.device), arguments.steps)
     )
     seconds = time.perf_counter() - began
-    print(
-        f"{arguments.loss}, {len(target)} boxes, {arguments.steps} steps, {seconds:.1f} s on {arguments.device}"
-    )
+    print(f"{arguments.loss} on {arguments.device}: {len(target)} boxes in {seconds:.1f} s")
     print(f"mean IoU {start.mean():.4f} -> {end.mean():.4f}, lowest {end.min():.4f}")
     squares = (target[:, 2] / target[:, 3]).log().abs() < 0.05
     if squares.any():

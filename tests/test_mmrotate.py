@@ -152,11 +152,11 @@ def test_a_training_step_from_the_documented_config(tmp_path, index):
     ours = [module for module in model.modules() if type(module).__name__ == "MKIoULoss"]
     for module in ours:
         module.register_forward_hook(lambda module, inputs, value: values.append(value.item()))
-    regressor = [
+    regressor = next(
         p
         for name, p in model.named_parameters()
         if name.endswith("_reg.bias") and "rpn" not in name
-    ][0]
+    )
     before = regressor.detach().clone()
     losses = model.train_step(
         batch, mmengine.optim.OptimWrapper(torch.optim.SGD(model.parameters(), 1e-3))

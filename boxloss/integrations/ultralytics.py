@@ -58,7 +58,7 @@ def _install_in_trainer(name: str, options: dict[str, Any], trainer: Any) -> Non
 
 
 def use_loss(model: Any, name: str, **options: Any) -> None:
-    """Makes `model.train` use the loss `name`: a rotated one for YOLO-OBB, else an axis-aligned one.
+    """Makes `model.train` use the loss `name`: rotated for YOLO-OBB, else axis-aligned.
 
     `options` are the loss's own. Their `box` gain still weighs it, and their other terms stay.
     """

@@ -8,7 +8,7 @@
 namespace boxloss::BOXLOSS_TARGET {
 
 template <class L, class T, unsigned kBy>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, resident_blocks<T>(kBy == kByBoth ? 2 : 3))
     backward_kernel(const __grid_constant__ BackwardCall call) {
   using V = Lanes<T>;
   constexpr int kColumns = L::Geometry::kColumns;

@@ -32,7 +32,8 @@ BOXLOSS_INLINE void write_tile(const Lanes<T>* row, RowTile tile, void* shared,
 }
 
 template <class Block, class T>
-__global__ void __launch_bounds__(kThreads) block_kernel(const __grid_constant__ BlockCall call) {
+__global__ void __launch_bounds__(kThreads, resident_blocks<T>(3))
+    block_kernel(const __grid_constant__ BlockCall call) {
   __shared__ Stage<T, kMaxColumns> stage;
   for (RowTile tile = first_tile(call.rows); tile.first < tile.end; advance(tile)) {
     Lanes<T> in[3][kMaxColumns] = {}, out[2][kMaxColumns];

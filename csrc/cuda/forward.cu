@@ -8,7 +8,7 @@
 namespace boxloss::BOXLOSS_TARGET {
 
 template <class L, class T>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, resident_blocks<T>(L::Geometry::kColumns == 4 ? 4 : 3))
     forward_kernel(const __grid_constant__ ForwardCall call) {
   constexpr int kColumns = L::Geometry::kColumns;
   __shared__ PairStages<T, kColumns> stages;

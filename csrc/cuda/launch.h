@@ -13,6 +13,13 @@ namespace boxloss::BOXLOSS_TARGET {
 constexpr int kThreads = 256;  // per block, in every kernel
 constexpr int kWarp = 32;
 
+// The second argument of __launch_bounds__. Left to choose, the assembler spills registers to fit
+// one more block. Four blocks leave a float32 thread 64 registers, three 80, and two 128.
+template <class T>
+constexpr int resident_blocks(int in_float32) {
+  return sizeof(T) == 4 ? in_float32 : 1;
+}
+
 inline void check(cudaError_t status, const char* what) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // so that it is not reported again

@@ -14,7 +14,7 @@ struct PairwiseCall : MatrixCall {
 };
 
 template <class Geometry, class T>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, resident_blocks<T>(3))
     pairwise_kernel(const __grid_constant__ PairwiseCall call) {
   using Box = typename Metric<Geometry, T>::Box;
   __shared__ SharedBoxes<Box, kMostBoxes> a, b;

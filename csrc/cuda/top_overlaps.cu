@@ -44,7 +44,8 @@ struct Places {
 };
 
 template <class Geometry, class T>
-__global__ void __launch_bounds__(kThreads) rank_kernel(const __grid_constant__ TopCall call) {
+__global__ void __launch_bounds__(kThreads, resident_blocks<T>(3))
+    rank_kernel(const __grid_constant__ TopCall call) {
   using Box = typename Metric<Geometry, T>::Box;
   __shared__ SharedBoxes<Box, kThreads> b;
   const Metric<Geometry, T> metric(call.formula);
@@ -83,7 +84,8 @@ __global__ void __launch_bounds__(kThreads) rank_kernel(const __grid_constant__ 
 }
 
 template <class T>
-__global__ void __launch_bounds__(kThreads) merge_kernel(const __grid_constant__ TopCall call) {
+__global__ void __launch_bounds__(kThreads, resident_blocks<T>(3))
+    merge_kernel(const __grid_constant__ TopCall call) {
   for (RowTile tile = first_tile(call.batches * call.a_rows); tile.has_row(); advance(tile)) {
     const auto result = Places<T>::of_result(call, tile.row());
     Ranking<T> ranking(result.values, result.indices, call.k);
