@@ -1,40 +1,52 @@
 """`pairwise` and `top_overlaps` at the sizes of label assignment."""
 
-import functools
+import argparse
+from collections.abc import Iterator
+from functools import partial
+
+import torch
+from torch import Tensor
 
 import boxloss
 from benchmarks import peers, timing
 from benchmarks.boxes import in_format, sample
+from benchmarks.losses import closed_form
 
 
-def main() -> None:
-    arguments = timing.parser(__doc__).parse_args()
-    device, rows = arguments.device, []
+def rivals(metric: str, a: Tensor, b: Tensor) -> dict[str, partial]:
+    torch.compiler.reset()
+    fmt, their_fmt = ("xyxy", "xyxy") if metric == "iou" else ("cxcywha", "cxcywhr")
+    ours = in_format(a, fmt), in_format(b, fmt)
+    loss = closed_form(metric, lambda boxes: boxes.movedim(-1, 0).contiguous().unbind(0))
+    compiled = torch.compile(lambda a, b: 1 - loss(a[:, None], b), dynamic=False)
+    found = {
+        timing.OURS: partial(boxloss.pairwise, *ours, metric),
+        "compiled": partial(compiled, *ours),
+    }
+    if metric == "probiou":
+        if peers.installed("ultralytics"):
+            found["Ultralytics"] = partial(peers.ultralytics_metrics().batch_probiou, a, b)
+    elif box_iou := peers.torchvision_box_iou(their_fmt):
+        found["torchvision"] = partial(box_iou, in_format(a, their_fmt), in_format(b, their_fmt))
+    return found
 
-    def box_sets(sizes: tuple[int, int], fmt: str) -> list:
-        return [in_format(sample(arguments.boxes, size, size), fmt).to(device) for size in sizes]
 
-    for metric, fmt in (("rotated_iou", "cxcywhr"), ("probiou", "cxcywha"), ("iou", "xyxy")):
+def measure(arguments: argparse.Namespace) -> Iterator[timing.Row]:
+    def box_sets(sizes: tuple[int, int]) -> list[Tensor]:
+        return [sample(arguments.boxes, size, seed=size).to(arguments.device) for size in sizes]
+
+    def row(case: str, sizes: tuple[int, int], calls: dict[str, partial]) -> timing.Row:
+        seconds = timing.medians(calls, arguments.device, arguments.seconds)
+        return timing.Row(case, "{:,} x {:,}".format(*sizes), seconds)
+
+    for metric in ("rotated_iou", "probiou", "iou"):
         for sizes in ((20_000, 100), (100, 20_000)):
-            a, b = box_sets(sizes, fmt)
-            rivals = {timing.OURS: functools.partial(boxloss.pairwise, a, b, metric, fmt=fmt)}
-            if metric == "probiou" and peers.installed("ultralytics"):
-                rivals["Ultralytics"] = functools.partial(
-                    peers.ultralytics_metrics().batch_probiou, a, b
-                )
-            if metric != "probiou" and (box_iou := peers.torchvision_box_iou(fmt)):
-                rivals["torchvision"] = functools.partial(box_iou, a, b)
-            seconds = timing.medians(rivals, device, arguments.seconds)
-            rows.append(timing.Row(f"pairwise {metric}", "{:,} x {:,}".format(*sizes), seconds))
-
+            yield row(f"pairwise {metric}", sizes, rivals(metric, *box_sets(sizes)))
     for sizes in ((200_000, 5_000), (5_000, 200_000)):
-        ours = functools.partial(
-            boxloss.top_overlaps, *box_sets(sizes, "cxcywha"), "rotated_iou", 9
-        )
-        seconds = timing.medians({timing.OURS: ours}, device, arguments.seconds)
-        rows.append(timing.Row("top 9 rotated_iou", "{:,} x {:,}".format(*sizes), seconds))
-    timing.report(rows, arguments)
+        ours = partial(boxloss.top_overlaps, *box_sets(sizes), "rotated_iou", k=9)
+        yield row("top 9 rotated_iou", sizes, {timing.OURS: ours})
 
 
 if __name__ == "__main__":
-    main()
+    arguments = timing.parser(__doc__).parse_args()
+    timing.report(measure(arguments), arguments)

@@ -6,7 +6,7 @@ import platform
 import re
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -113,13 +113,23 @@ def _plot(rows: list[Row], title: str, path: Path) -> None:
     figure.savefig(path, dpi=110)
 
 
-def report(rows: list[Row], arguments: argparse.Namespace) -> None:
+def report(rows: Iterable[Row], arguments: argparse.Namespace) -> None:
+    """Saves after each row, so that a run that is cut short keeps what it measured."""
+    done, text = [], ""
+    for row in rows:
+        done.append(row)
+        text = _save(done, arguments)
+    print(text)
+    if arguments.out:
+        _plot(done, hardware(arguments.device), Path(f"{arguments.out}.png"))
+
+
+def _save(rows: list[Row], arguments: argparse.Namespace) -> str:
     machine, out = hardware(arguments.device), arguments.out
     boxes = "synthetic" if arguments.boxes is None else "real"
     text = f"{machine}; boxloss {boxloss.__version__}; {boxes} boxes.\n\n{table(rows)}\n"
-    print(text)
     if out is None:
-        return
+        return text
     out.parent.mkdir(parents=True, exist_ok=True)
     Path(f"{out}.md").write_text(text, encoding="utf-8")
     with open(f"{out}.csv", "w", newline="", encoding="utf-8") as file:
@@ -130,4 +140,4 @@ def report(rows: list[Row], arguments: argparse.Namespace) -> None:
                 (row.case, row.size, name, f"{seconds * 1e6:.1f}", machine)
                 for name, seconds in row.seconds.items()
             )
-    _plot(rows, machine, Path(f"{out}.png"))
+    return text

@@ -104,11 +104,8 @@ def _gpu_has_kernels(index: int) -> bool:
     return not problem
 
 
+@_modes.constant_when_compiled
 def has_kernels(device: torch.device) -> bool:
     if device.type == "cuda":
         return _gpu_has_kernels(device.index)
     return device.type in ("cpu", "meta")
-
-
-# What torch.compiler.assume_constant_result does, without its import of the whole compiler.
-has_kernels._dynamo_marked_constant = True  # type: ignore[attr-defined]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from boxloss._modes import is_traced
 from boxloss._spec import BLOCKS, LossSpec, columns_of, number
 
 _FLOATS = frozenset((torch.float16, torch.bfloat16, torch.float32, torch.float64))
@@ -104,21 +105,20 @@ def check_pairs(
                 f"target must broadcast to pred's shape, {list(shape)}; got {list(target_shape)}"
             )
     if weight is not None:
-        _check_weight(weight, pred)
+        check_weight(weight, pred)
     if avg_factor is not None:
         check_avg_factor(avg_factor, spec.reduction, pred)
 
 
-def _check_weight(weight: Tensor, pred: Tensor) -> None:
+def check_weight(weight: Tensor, pred: Tensor) -> None:
     _check_tensor("weight", weight, _WEIGHT)
     _check_device("weight", weight, "pred", pred)
-    *pairs, columns = pred.shape
-    given = list(weight.shape)
+    pairs, columns, given = tuple(pred.shape[:-1]), pred.shape[-1], tuple(weight.shape)
     if len(given) == len(pairs) + 1 and (given[-1] == 1 or given[-1] == columns):
-        given.pop()
+        given = given[:-1]
     if len(given) != len(pairs) or given != pairs:
         raise ValueError(
-            f"weight must have shape {pairs}, {[*pairs, 1]} or {[*pairs, columns]}; "
+            f"weight must have shape {[*pairs]}, {[*pairs, 1]} or {[*pairs, columns]}; "
             f"got {list(weight.shape)}"
         )
 
@@ -127,7 +127,7 @@ def check_avg_factor(avg_factor: float | Tensor, reduction: str, pred: Tensor) -
     if reduction == "sum":
         raise ValueError("avg_factor divides the sum under reduction='mean'; got reduction='sum'")
     if not isinstance(avg_factor, Tensor):
-        if type(avg_factor) is not int or avg_factor < 0:  # float() would freeze a traced count
+        if not is_traced():  # a traced number may be symbolic, with no value to test
             number("avg_factor", avg_factor)
         return
     _check_tensor("avg_factor", avg_factor, _NUMBER)

@@ -5,6 +5,7 @@ import sys
 
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 
 from boxloss._checks import arithmetic_dtype, working_dtype
 from boxloss._spec import ALIGNED_FORMATS, ROTATED_FORMATS, LossSpec
@@ -18,6 +19,14 @@ def _carried_format(boxes: Tensor) -> str | None:
     if tv_tensors is None or not isinstance(boxes, tv_tensors.BoundingBoxes):
         return None
     return str(boxes.format.name).lower()
+
+
+def _check_columns(boxes: Tensor, fmt: str) -> None:
+    columns = 4 if fmt in ALIGNED_FORMATS else 8 if fmt == "xyxyxyxy" else 5
+    if boxes.shape[-1] != columns:
+        raise ValueError(
+            f"BoundingBoxes in {fmt.upper()} must have {columns} columns; got {boxes.shape[-1]}"
+        )
 
 
 def _to_centred(boxes: Tensor, fmt: str) -> tuple[Tensor, ...]:
@@ -64,7 +73,9 @@ def unwrap(fmt: str, *inputs: Tensor) -> tuple[str, tuple[Tensor, ...]]:
     plain = []
     for boxes, source in zip(inputs, carried, strict=True):
         if source is not None:
-            boxes = boxes.as_subclass(Tensor)
+            # torch.compile cannot trace as_subclass; a view sheds the subclass too.
+            boxes = boxes.view_as(boxes) if is_compiling() else boxes.as_subclass(Tensor)
+            _check_columns(boxes, source)
         plain.append(boxes if source is None or source == fmt else _convert(boxes, source, fmt))
     return fmt, tuple(plain)
 

@@ -29,6 +29,7 @@ class FusedPairs(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, incoming: Tensor) -> Any:
+        pred, target, weight = ctx.saved_tensors  # raises if they were changed in place
         # Kept gradients are scaled in place, so they serve once: a retained graph computes anew.
         (by_pred, by_target), ctx.kept = ctx.kept, (None, None)
         direct = _modes.is_direct(incoming) and not torch.is_grad_enabled()
@@ -39,7 +40,6 @@ class FusedPairs(torch.autograd.Function):
         else:
             compute = _kernels.pairs_backward if direct else pair_gradients
             needs = ctx.needs_input_grad[:2]
-            pred, target, weight = ctx.saved_tensors
             by_pred, by_target = compute(
                 ctx.spec, pred, target, weight, ctx.divisor, incoming, needs
             )

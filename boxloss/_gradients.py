@@ -123,5 +123,14 @@ def _block_backward(ctx: Any, incoming: Sequence[Tensor]) -> Any:
     return None, None, list(block_gradients(ctx.block, ctx.fmt, ctx.saved_tensors, incoming, needs))
 
 
+def _refuse(ctx: Any, *incoming: Tensor) -> Any:
+    raise RuntimeError(
+        "a traced boxloss backward pass cannot be differentiated again; "
+        "call boxloss directly, or trace boxloss.reference"
+    )
+
+
+torch.library.register_autograd("boxloss::pairs_backward", _refuse)
+torch.library.register_autograd("boxloss::block_backward", _refuse)
 torch.library.register_autograd("boxloss::pairs", _pairs_backward, setup_context=_save_pairs)
 torch.library.register_autograd("boxloss::block", _block_backward, setup_context=_save_block)

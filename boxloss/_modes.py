@@ -1,12 +1,22 @@
 """What PyTorch is doing around a call. Every private torch query of the package is here."""
 
+from typing import TypeVar
+
 import torch
 from torch import _C, Tensor
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 from torch.overrides import has_torch_function
 
+Function = TypeVar("Function")
+
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+
+
+def constant_when_compiled(function: Function) -> Function:
+    """What torch.compiler.assume_constant_result does, without importing the whole compiler."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
 
 
 def is_traced() -> bool:
@@ -14,6 +24,7 @@ def is_traced() -> bool:
     return is_compiling() or _C._len_torch_dispatch_stack() > 0 or _C._is_tracing()  # type: ignore[attr-defined]
 
 
+@constant_when_compiled  # torch 2.4 cannot trace the query
 def in_transform() -> bool:
     """Whether a torch.func transform is active."""
     return _C._are_functorch_transforms_active()

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from boxloss import _kernels
+from boxloss import _kernels, _modes
 from boxloss._checks import arithmetic_dtype
 from boxloss._spec import BLOCKS, LossSpec
 
@@ -18,8 +18,18 @@ _PAIRS = "Tensor pred, Tensor target, Tensor? weight"
 def _define(schema: str, kernel: Callable[..., Any], fake: Callable[..., Any]) -> Any:
     name = schema.partition("(")[0]
     _library.define(schema)
+
+    def guarded(*arguments: Any) -> Any:
+        # An operator would drop the tangents. Calls that can see them take the reference.
+        if name != "matrix" and _modes.in_forward_mode():
+            raise RuntimeError(
+                "forward-mode derivatives cannot pass through a traced boxloss call; "
+                "call boxloss directly, or trace boxloss.reference"
+            )
+        return kernel(*arguments)
+
     for device in ("CPU", "CUDA"):
-        _library.impl(name, kernel, device)
+        _library.impl(name, guarded, device)
     torch.library.register_fake(f"boxloss::{name}", fake, lib=_library)
     return getattr(torch.ops.boxloss, name).default
 

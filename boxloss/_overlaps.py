@@ -1,9 +1,9 @@
 """The public face of the overlaps."""
 
-import operator
 from collections.abc import Callable
+from numbers import Integral
 
-from torch import Tensor
+from torch import SymInt, Tensor
 
 from boxloss._checks import check_box_sets
 from boxloss._formats import unwrap
@@ -107,9 +107,9 @@ class Overlaps:
 
         Best first, ties to the lower index, NaN last.
         """
-        if isinstance(k, bool) or not hasattr(type(k), "__index__"):
+        if isinstance(k, bool) or not isinstance(k, (Integral, SymInt)):
             raise TypeError(f"k must be an integer; got {type(k).__name__}")
-        values, indices = self._matrix(a, b, metric, fmt, min_variance, operator.index(k))
+        values, indices = self._matrix(a, b, metric, fmt, min_variance, k)
         return values, indices
 
     def _matrix(

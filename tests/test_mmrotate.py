@@ -103,6 +103,19 @@ def test_rows_of_weight_zero_add_nothing(count):
         assert not any(part.any() for part in with_gradients(value, decoded))
 
 
+def test_padding_and_errors():
+    pred, target, decoded, boxes, weight = head_inputs(5000)
+    assert build("KFLoss")(pred, target, weight, None, decoded, 0 * boxes) == 0
+    assert build("GDLoss", loss_type="kld", tau=2)(decoded, 0 * boxes) == 0
+    boxes[941, 2], weight[941] = -1, 1
+    with pytest.raises(ValueError, match="target row 941"):
+        build("RotatedIoULoss")(decoded, boxes, weight)
+    with pytest.raises(ValueError, match="weight must have shape"):
+        build("RotatedIoULoss")(decoded, boxes, weight[:, :3])
+    with pytest.raises(ValueError, match="fun must be one of"):
+        build("KFLoss", fun="log")
+
+
 def test_coiou_and_rotated_iou():
     for kind, name, options in (
         ("CoIoULoss", "coiou", {}),

@@ -204,3 +204,19 @@ def test_a_retained_graph_gives_the_same_gradient_again(kernels, name):
     first, second = (torch.autograd.grad(loss, pred, retain_graph=True) for _ in range(2))
     assert first[0].data_ptr() != second[0].data_ptr()
     assert_same(first, second)
+
+
+def test_changing_an_input_before_backward_raises_on_every_device(kernels):
+    pred, target = map(kernels.move, pairs("mkiou"))
+    boxes = pred.requires_grad_() * 1
+    loss = kernels.api.mkiou(boxes, target)
+    boxes.clamp_(0, 800)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+@pytest.mark.parametrize("fmt", ["xyxy", "xywh"])
+def test_a_denormal_side_is_not_padding(path, fmt):
+    box, sliver = torch.tensor([[0.0, 0, 1, 1]]), torch.tensor([[0, 0, 1e-40, 1]])
+    assert path.call("iou", box, sliver, fmt=fmt) == pytest.approx(1)
+    assert path.call("pairwise", box, sliver, "giou", fmt=fmt) > -0.5

@@ -263,3 +263,32 @@ def test_the_public_functions(device):
     assert_same(
         functions.KalmanCovariance.apply(*covariances), kalman_of_boxes(boxloss, pred, target)
     )
+
+
+def test_a_traced_graph_refuses_derivatives_that_it_would_lose(device):
+    pred, target = on(device, pairs("mkiou"))
+    for function in (boxloss.mkiou, lambda pred, target: boxloss.to_gaussian(pred)[1]):
+        graph = make_fx(lambda *boxes, f=function: f(*boxes))(pred, target)
+        with forward_ad.dual_level(), pytest.raises(RuntimeError, match="forward-mode derivatives"):
+            graph(forward_ad.make_dual(pred, pred), target)
+        with pytest.raises(RuntimeError):
+            torch.func.jvp(graph, (pred, target), (pred, target))
+
+    def gradient(pred):
+        return torch.autograd.grad(boxloss.mkiou(pred, target), pred)[0]
+
+    graph = make_fx(gradient)(pred.requires_grad_())
+    with pytest.raises(RuntimeError, match="cannot be differentiated again"):
+        graph(pred).sum().backward()
+
+
+def test_symbolic_avg_factor_and_k(device):
+    def calls(pred, target):
+        loss = boxloss.mkiou(pred, target, avg_factor=2 * pred.shape[0])
+        return loss, boxloss.top_overlaps(pred, target, "probiou", target.shape[0])[1]
+
+    graph = make_fx(calls, tracing_mode="symbolic")(*on(device, pairs("mkiou", 9)))
+    compiled = compiled_once(calls)
+    for count in (11, 20):
+        boxes = on(device, pairs("mkiou", count))
+        assert_same([graph(*boxes), compiled(*boxes)], [calls(*boxes)] * 2)

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import os
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -156,7 +157,8 @@ def ddp_worker(rank, folder):
     # DDP averages the ranks' gradients, so each divides by the average count.
     boxloss.mkiou(model(pred), target, weight=weight, avg_factor=positives / 2).backward()
     torch.save(model.module.linear.weight.grad, f"{folder}/{rank}.pt")
-    distributed.destroy_process_group()
+    distributed.barrier()
+    os._exit(0)  # gloo's threads can abort an interpreter that shuts down around them
 
 
 def test_ddp_gives_the_single_process_gradients(tmp_path, monkeypatch):

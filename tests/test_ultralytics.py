@@ -90,10 +90,15 @@ def test_every_rotated_loss_gives_a_gradient(name):
 def test_a_loss_must_suit_the_model():
     from ultralytics import YOLO
 
-    from boxloss.integrations.ultralytics import use_loss
+    from boxloss.integrations.ultralytics import install, use_loss
 
     with pytest.raises(ValueError, match="mkiou needs a model whose task is obb; got detect"):
         use_loss(YOLO("yolo11n.yaml"), "mkiou")
+    with pytest.raises(TypeError, match="the trainer decides fmt"):
+        install(network_and_batch("yolo11n.yaml")[0], "coiou", fmt="cxcywh")
+    use_loss(model := YOLO("yolo11n.yaml"), "coiou")
+    with pytest.raises(RuntimeError, match="would use Ultralytics' own loss"):
+        model.tune()
 
 
 def test_the_trainer_uses_it_and_saves_plain_checkpoints(tmp_path, monkeypatch):

@@ -3,6 +3,7 @@
 Importing this module registers them with mmengine.
 """
 
+import contextlib
 from typing import Any
 
 import torch
@@ -11,7 +12,16 @@ from mmengine.registry import Registry
 from torch import Tensor, nn
 
 import boxloss
-from boxloss._spec import DISTANCE_TRANSFORMS, REDUCTIONS, choice, number
+from boxloss._checks import arithmetic_dtype, check_weight
+from boxloss._spec import (
+    DISTANCE_TRANSFORMS,
+    IOU_TRANSFORMS,
+    KFIOU_TRANSFORMS,
+    REDUCTIONS,
+    choice,
+    number,
+)
+from boxloss._targets import per_pair_weight
 from boxloss.autograd import loss_spec
 
 MODELS = Registry("model", parent=ROOT_MODELS, scope="boxloss")
@@ -21,21 +31,29 @@ _ROWS_WORTH_SELECTING = 4096
 
 
 def _weighted_rows(weight: Tensor) -> Tensor:
-    # A product with ones is several times quicker than a sum over five columns.
-    per_row = weight if weight.dim() == 1 else weight.mv(weight.new_ones(weight.shape[1]))
-    return per_row.nonzero().squeeze(1)
+    """Looks at groups of rows first: PyTorch sums long runs several times faster than rows of 5."""
+    group, count = 16, len(weight)
+    whole = count - count % group
+    sizes = torch.linalg.vector_norm(weight[:whole].reshape(whole // group, -1), dim=1)
+    grouped = (sizes.nonzero() * group + torch.arange(group, device=weight.device)).flatten()
+    rows = torch.cat((grouped, torch.arange(whole, count, device=weight.device)))
+    return rows[weight.index_select(0, rows).view(len(rows), -1).any(1)] if len(rows) else rows
 
 
-def _reduce(
-    losses: Tensor, weight: Tensor | None, reduction: str, avg_factor: float | Tensor | None
-) -> Tensor:
-    losses = losses if weight is None else losses * weight
+def _pair_weights(weight: Tensor | None, pred: Tensor, target: Tensor) -> Tensor:
+    """One for each pair of rotated boxes; 0 for padding."""
+    real, dtype = (target[..., 2:4] != 0).all(-1), arithmetic_dtype(pred, target, weight)
+    return real.to(dtype) if weight is None else per_pair_weight(weight, pred, dtype).where(real, 0)
+
+
+def _reduce(losses: Tensor, reduction: str, avg_factor: float | Tensor | None) -> Tensor:
     if reduction == "none":
         return losses
     if avg_factor is None:
         return losses.sum()
-    divisor = torch.as_tensor(avg_factor)
-    return losses.sum() * torch.where(divisor == 0, 0, 1 / divisor.to(losses.dtype))
+    if not isinstance(avg_factor, Tensor):
+        return losses.sum() * (1 / avg_factor if avg_factor else 0)
+    return losses.sum() * torch.where(avg_factor == 0, 0, 1 / avg_factor.to(losses.dtype))
 
 
 class _HeadLoss(nn.Module):
@@ -75,17 +93,31 @@ class _HeadLoss(nn.Module):
 
         if weight is not None:
             weight = weight if weight.is_floating_point() else weight.float()
+            check_weight(weight, pred)
             # A dense head passes every anchor. On the CPU, finding the positives needs no sync.
-            many = pred.dim() == 2 and len(pred) == len(weight) > _ROWS_WORTH_SELECTING
+            many = pred.dim() == 2 and len(pred) > _ROWS_WORTH_SELECTING
             if many and pred.is_cpu and reduction != "none":
                 rows = _weighted_rows(weight)
-                weight, *boxes = (tensor.index_select(0, rows) for tensor in (weight, *boxes))
-            weight = weight.mean(-1) if weight.dim() == pred.dim() else weight
+                few_weights, *few = (tensor.index_select(0, rows) for tensor in (weight, *boxes))
+                # After an error all rows are tried, so that the message names the caller's row.
+                with contextlib.suppress(ValueError):
+                    return self._weighted(few, few_weights, reduction, avg_factor)
+        return self._weighted(boxes, weight, reduction, avg_factor)
+
+    def _weighted(
+        self,
+        boxes: list[Tensor],
+        weight: Tensor | None,
+        reduction: str,
+        avg_factor: float | Tensor | None,
+    ) -> Tensor:
         loss = self._loss(boxes, weight=weight, reduction=reduction, avg_factor=avg_factor)
         return loss * self.loss_weight
 
-    def _loss(self, boxes: list[Tensor], **reducing: Any) -> Tensor:
-        loss: Tensor = getattr(boxloss, self.name)(*boxes, **reducing, **self.options)
+    def _loss(self, boxes: list[Tensor], weight: Tensor | None, **reducing: Any) -> Tensor:
+        loss: Tensor = getattr(boxloss, self.name)(
+            *boxes, weight=weight, **reducing, **self.options
+        )
         return loss
 
     def extra_repr(self) -> str:
@@ -120,15 +152,15 @@ class _KalmanLoss(_HeadLoss):
         boxes = [pred, target, pred_decode, targets_decode]
         return self._evaluate(boxes, weight, avg_factor, reduction_override)
 
-    def _loss(self, boxes: list[Tensor], **reducing: Any) -> Tensor:
-        shape = super()._loss(boxes[2:], **reducing)
+    def _loss(self, boxes: list[Tensor], weight: Tensor | None, **reducing: Any) -> Tensor:
+        shape = super()._loss(boxes[2:], weight, **reducing)
+        weight = _pair_weights(weight, *boxes[2:])
         offset = boxes[0][..., :2].to(shape.dtype) - boxes[1][..., :2]
-        if reducing["weight"] is not None:
-            offset = offset.where(reducing["weight"][..., None] != 0, 0)
+        offset = offset.where(weight[..., None] != 0, 0)
         centre = nn.functional.smooth_l1_loss(
             offset, torch.zeros_like(offset), reduction="none", beta=self.beta
         )
-        return shape + _reduce(centre.sum(-1), **reducing)
+        return shape + _reduce(centre.sum(-1) * weight, **reducing)
 
 
 @MODELS.register_module()
@@ -161,6 +193,7 @@ class KFLoss(_KalmanLoss):
         ga_weight: float = 0.0,
         ga_lambda: float = 3.0,
     ) -> None:
+        choice("fun", fun, KFIOU_TRANSFORMS)
         options = {"transform": fun, "ga_weight": ga_weight, "ga_lambda": ga_lambda}
         super().__init__("kfiou", reduction, loss_weight, beta, **options)
 
@@ -200,12 +233,14 @@ class GDLoss(_HeadLoss):
             reduction="none", ga_weight=ga_weight, ga_lambda=ga_lambda
         )
 
-    def _loss(self, boxes: list[Tensor], **reducing: Any) -> Tensor:
+    def _loss(self, boxes: list[Tensor], weight: Tensor | None, **reducing: Any) -> Tensor:
         pred, target = boxes
+        weight = _pair_weights(weight, pred, target)
         if self.alpha != 1:  # it weighs the shape against the centre
+            pred = pred.to(weight.dtype)
             centre = target[..., :2] + (pred[..., :2] - target[..., :2]) / self.alpha
             pred = torch.cat((centre, pred[..., 2:]), -1)
-        counted = None if reducing["weight"] is None else reducing["weight"] != 0
+        counted = weight != 0
         losses = super()._loss([pred, target], weight=counted, reduction="none")
         if self.name == "gwd" and self.alpha != 1:
             losses = losses * self.alpha
@@ -217,7 +252,7 @@ class GDLoss(_HeadLoss):
             losses = 1 - 1 / (self.tau + losses)
         if self.angle.ga_weight:
             losses = losses + self.angle(pred, target, counted)
-        return _reduce(losses, **reducing)
+        return _reduce(losses * weight, **reducing)
 
 
 @MODELS.register_module()
@@ -233,6 +268,7 @@ class RotatedIoULoss(_HeadLoss):
         mode: str = "log",
     ) -> None:
         mode = "linear" if linear else mode
+        choice("mode", mode, IOU_TRANSFORMS)
         if mode == "log" and eps != 1e-6:
             raise ValueError(f"eps must be 1e-6, the floor of the IoU in mode='log'; got {eps}")
         super().__init__("rotated_iou", reduction, loss_weight, transform=mode)

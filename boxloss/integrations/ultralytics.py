@@ -5,6 +5,7 @@ import functools
 from typing import Any, SupportsIndex
 
 from torch import Tensor, nn
+from ultralytics.utils.loss import RotatedBboxLoss
 from ultralytics.utils.torch_utils import unwrap_model
 
 import boxloss
@@ -36,6 +37,15 @@ class _BoxTerm(nn.Module):
         return copyreg._reconstructor, (type(self.theirs), object, None), vars(self.theirs)  # type: ignore[attr-defined]
 
 
+def _check(task: str, name: str, options: dict[str, Any]) -> None:
+    if fixed := {"fmt", "reduction"} & options.keys():
+        raise TypeError(f"the trainer decides {' and '.join(sorted(fixed))}; leave it out")
+    rotated = loss_spec(name, **options).fmt in ROTATED_FORMATS
+    tasks = ("obb",) if rotated else _AXIS_ALIGNED_TASKS
+    if task not in tasks:
+        raise ValueError(f"{name} needs a model whose task is {' or '.join(tasks)}; got {task}")
+
+
 def install(network: nn.Module, name: str, **options: Any) -> None:
     """Changes the criterion of a network that is ready to train, for loops of your own."""
     model: Any = unwrap_model(network)
@@ -48,6 +58,7 @@ def install(network: nn.Module, name: str, **options: Any) -> None:
         raise TypeError(f"expected a YOLO criterion; got {type(model.criterion).__name__}")
     for part in parts:
         theirs = part.bbox_loss.theirs if isinstance(part.bbox_loss, _BoxTerm) else part.bbox_loss
+        _check("obb" if isinstance(theirs, RotatedBboxLoss) else "detect", name, options)
         part.bbox_loss = _BoxTerm(theirs, name, options)
 
 
@@ -57,20 +68,21 @@ def _install_in_trainer(name: str, options: dict[str, Any], trainer: Any) -> Non
         install(trainer.ema.ema, name, **options)
 
 
+def _refuse_tuning(*arguments: Any, **settings: Any) -> None:
+    raise RuntimeError(
+        "model.tune() trains in new processes, which would use Ultralytics' own loss; "
+        "search with a loop over use_loss and model.train instead"
+    )
+
+
 def use_loss(model: Any, name: str, **options: Any) -> None:
     """Makes `model.train` use the loss `name`: rotated for YOLO-OBB, else axis-aligned.
 
     `options` are the loss's own. Their `box` gain still weighs it, and their other terms stay.
     """
-    if fixed := {"fmt", "reduction"} & options.keys():
-        raise TypeError(f"the trainer decides {' and '.join(sorted(fixed))}; leave it out")
-    rotated = loss_spec(name, **options).fmt in ROTATED_FORMATS
-    tasks = ("obb",) if rotated else _AXIS_ALIGNED_TASKS
-    if model.task not in tasks:
-        raise ValueError(
-            f"{name} needs a model whose task is {' or '.join(tasks)}; got {model.task}"
-        )
+    _check(model.task, name, options)
     # The trainer builds its own network, and may build it again, so this waits for each epoch.
     model.add_callback(
         "on_train_epoch_start", functools.partial(_install_in_trainer, name, options)
     )
+    model.tune = _refuse_tuning

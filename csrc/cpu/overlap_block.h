@@ -1,6 +1,7 @@
 // The overlaps of one tile of boxes with another: the step that pairwise and top_overlaps repeat.
 #pragma once
 
+#include "cpu/denormals.h"
 #include "cpu/tile.h"
 #include "losses/list.h"
 #include "losses/rules.h"
@@ -24,6 +25,7 @@ struct BoxTile {
     Tile<T> tile;
     load(input, range, tile);
     count = range.count;
+    const Denormals kept(Denormals::kKeep);
     for (int row = 0; row < count; row += V::kCount) {
       V columns[Geometry::kColumns];
       tile.get_row(row, columns);

@@ -2,6 +2,7 @@
 // short enough to stay in registers, and only the middle one is compiled once per loss.
 #pragma once
 
+#include "cpu/denormals.h"
 #include "cpu/prefetch.h"
 #include "losses/rules.h"
 
@@ -33,6 +34,7 @@ BOXLOSS_STAGE void prepare_tile(const PairTile<T>& tile, int rows, Format format
                                 Prepared<Geometry, Lanes<T>>* prepared) {
   using V = Lanes<T>;
   constexpr int kColumns = Geometry::kColumns;
+  const Denormals kept(Denormals::kKeep);
   for (int row = 0; row < rows; row += V::kCount, ++prepared) {
     tile.gradient.template fetch<T, kColumns>(row);
     V pred[kColumns], target[kColumns];

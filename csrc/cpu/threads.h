@@ -3,22 +3,9 @@
 
 #include <cstdint>
 
-#include "math/lanes.h"
+#include "cpu/denormals.h"
 
 namespace boxloss::BOXLOSS_TARGET {
-
-// Denormal results cost x86 processors up to a hundred cycles each, and the angle term of every
-// elongated box passes through them. Inputs are still read as they are.
-class FlushDenormals {
-#ifdef __x86_64__
- public:
-  FlushDenormals() { _mm_setcsr(saved_ | _MM_FLUSH_ZERO_ON); }
-  ~FlushDenormals() { _mm_setcsr(saved_); }
-
- private:
-  const unsigned saved_ = _mm_getcsr();
-#endif
-};
 
 template <class Task>
 void run_tasks(int64_t count, int64_t threads, Task task) {
@@ -26,12 +13,12 @@ void run_tasks(int64_t count, int64_t threads, Task task) {
     // Always the whole team: libgomp ends and restarts threads when its size changes.
 #pragma omp parallel num_threads(int(threads))
     {
-      [[maybe_unused]] const FlushDenormals flush;
+      const Denormals flushed(Denormals::kFlush);
 #pragma omp for schedule(guided) nowait
       for (int64_t index = 0; index < count; ++index) task(index);
     }
   } else {
-    [[maybe_unused]] const FlushDenormals flush;
+    const Denormals flushed(Denormals::kFlush);
     for (int64_t index = 0; index < count; ++index) task(index);
   }
 }

@@ -1,0 +1,112 @@
+"""Trains a small oriented detector on a folder in DOTA format, or evaluates a saved run."""
+
+import argparse
+import json
+import statistics
+from pathlib import Path
+
+import torch
+
+from examples import dota
+from examples.detector.box_losses import BoxLoss
+from examples.detector.data import Objects
+from examples.detector.evaluation import evaluate
+from examples.detector.model import Detector
+from examples.detector.training import train
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be at least 1; got {text}")
+    return int(text)
+
+
+def parse(argv: list[str] | None) -> argparse.Namespace:
+    shared = argparse.ArgumentParser(add_help=False)
+    shared.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    shared.add_argument("--draw", type=Path, help="a folder for pictures of labels and predictions")
+    parser = argparse.ArgumentParser(prog="python -m examples.detector", description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    training = commands.add_parser("train", parents=[shared])
+    training.add_argument(
+        "data", type=Path, help="holds train/ and val/, each with images/ and labelTxt/"
+    )
+    training.add_argument(
+        "--loss",
+        nargs="+",
+        default=["mkiou"],
+        help="smooth_l1, or any loss with options: kfiou,transform=exp",
+    )
+    training.add_argument("--out", type=Path, default=Path("runs/detector"))
+    training.add_argument("--steps", type=positive, default=4000)
+    training.add_argument("--batch", type=positive, default=8)
+    training.add_argument(
+        "--crop", type=int, default=192, choices=range(32, 1025, 16), metavar="MULTIPLE_OF_16"
+    )
+    training.add_argument("--seed", type=int, default=0)
+    training.add_argument("--backbone", default="resnet18.a1_in1k", help="a timm model")
+    training.add_argument("--pretrained", action=argparse.BooleanOptionalAction, default=True)
+
+    evaluation = commands.add_parser("evaluate", parents=[shared])
+    evaluation.add_argument("run", type=Path, help="the --out of a training")
+    evaluation.add_argument("folder", type=Path, help="holds images/ and labelTxt/")
+    return parser.parse_args(argv)
+
+
+def read_objects(folder: Path, names: list[str]) -> dict[Path, Objects]:
+    dataset = {path: Objects.of(labels, names) for path, labels in dota.read_folder(folder).items()}
+    if all(objects.difficult.all() for objects in dataset.values()):
+        raise SystemExit(f"{folder}: no labels, other than difficult ones, of the classes {names}")
+    return dataset
+
+
+def train_and_save(arguments: argparse.Namespace) -> tuple[Detector, dict[Path, Objects]]:
+    """Also returns the validation set, which is read first so that its errors come early."""
+    losses = list(dict.fromkeys(arguments.loss))
+    for text in losses:
+        BoxLoss(text)
+    labels = [
+        label for image in dota.read_folder(arguments.data / "train").values() for label in image
+    ]
+    names = sorted({label.name for label in labels})
+    training, validation = (
+        read_objects(arguments.data / split, names) for split in ("train", "val")
+    )
+    arguments.out.mkdir(parents=True, exist_ok=True)
+
+    torch.manual_seed(arguments.seed)
+    anchor = statistics.median((label.box[2] * label.box[3]) ** 0.5 for label in labels)
+    model = Detector(arguments.backbone, names, losses, anchor, arguments.pretrained)
+    model.to(arguments.device, memory_format=torch.channels_last)
+    train(model, training, arguments.steps, arguments.batch, arguments.crop, arguments.seed)
+    torch.save(
+        {"settings": model.settings, "weights": model.state_dict()}, arguments.out / "model.pt"
+    )
+    return model, validation
+
+
+def load(run: Path, device: str) -> Detector:
+    if not (run / "model.pt").is_file():
+        raise SystemExit(f"{run}: expected model.pt there, as `train --out` writes it")
+    saved = torch.load(run / "model.pt", map_location="cpu", weights_only=True)
+    model = Detector(**saved["settings"])
+    model.load_state_dict(saved["weights"])
+    return model.to(device, memory_format=torch.channels_last)
+
+
+def main(argv: list[str] | None = None) -> dict[str, dict[str, float]]:
+    arguments = parse(argv)
+    if arguments.command == "train":
+        results = evaluate(*train_and_save(arguments), arguments.draw)
+        (arguments.out / "results.json").write_text(json.dumps(results, indent=1))
+    else:
+        model = load(arguments.run, arguments.device)
+        results = evaluate(model, read_objects(arguments.folder, model.names), arguments.draw)
+    for loss, metrics in results.items():
+        print(*(f"{name} {value:5.1f}" for name, value in metrics.items()), loss, sep="   ")
+    return results
+
+
+if __name__ == "__main__":
+    main()
