@@ -73,8 +73,10 @@ def unwrap(fmt: str, *inputs: Tensor) -> tuple[str, tuple[Tensor, ...]]:
     plain = []
     for boxes, source in zip(inputs, carried, strict=True):
         if source is not None:
-            # torch.compile cannot trace as_subclass; a view sheds the subclass too.
-            boxes = boxes.view_as(boxes) if is_compiling() else boxes.as_subclass(Tensor)
+            # torch.compile cannot trace as_subclass, and would drop a view or a clone.
+            boxes = (
+                torch.stack(boxes.unbind(-1), -1) if is_compiling() else boxes.as_subclass(Tensor)
+            )
             _check_columns(boxes, source)
         plain.append(boxes if source is None or source == fmt else _convert(boxes, source, fmt))
     return fmt, tuple(plain)

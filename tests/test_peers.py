@@ -110,8 +110,8 @@ def test_bounding_boxes_under_compile_and_with_wrong_columns():
     from torchvision.tv_tensors import BoundingBoxes
 
     pred = torch.tensor([[10.0, 10, 30, 40]])
-    compiled = torch.compile(boxloss.giou, backend="aot_eager", fullgraph=True)
-    for fmt, row in (("XYWH", [10.0, 10, 20, 30]), ("CXCYWH", [20.0, 25, 20, 30])):
+    compiled = torch.compile(boxloss.giou, fullgraph=True)
+    for fmt, row in (("XYXY", [10.0, 10, 30, 40]), ("CXCYWH", [20.0, 25, 20, 30])):
         assert compiled(pred, BoundingBoxes([row], format=fmt, canvas_size=(99, 99))) == 0
     with pytest.raises(ValueError, match="XYWH must have 4 columns; got 5"):
         boxloss.giou(pred, BoundingBoxes([[1.0] * 5], format="XYWH", canvas_size=(99, 99)))

@@ -69,7 +69,7 @@ void load_run(const Input& input, const Stored* from, int count, T* to) {
         const Stored* rows = from + transposed * stride;
         quads::rows_to_columns(rows, stride, to + transposed, kTileRows);
         if (columns == 5)
-          quads::rows_to_columns(rows + 1, stride, to + kTileRows + transposed, kTileRows);
+          quads::rows_to_columns<3>(rows + 1, stride, to + kTileRows + transposed, kTileRows);
       }
     }
   }
@@ -94,8 +94,11 @@ void store_run(const T* from, int columns, int count, Stored* to) {
   if constexpr (std::is_same_v<T, float>) {
     for (; columns >= 4 && row + quads::kLanes <= count; row += quads::kLanes) {
       Stored* rows = to + row * columns;
-      if (columns == 5) quads::columns_to_rows(from + kTileRows + row, kTileRows, rows + 1, 5);
       quads::columns_to_rows(from + row, kTileRows, rows, columns);
+      if (columns == 4) continue;
+      BOXLOSS_UNROLL
+      for (int i = 0; i < quads::kLanes; ++i)
+        rows[5 * i + 4] = Stored(from[4 * kTileRows + row + i]);
     }
   }
   for (int column = 0; column < columns; ++column) {

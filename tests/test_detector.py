@@ -1,0 +1,118 @@
+"""The example detector: its AP, its geometry, and a short pass on generated images."""
+
+import numpy as np
+import pytest
+import torch
+
+import boxloss
+from tests.scenes import write_scenes
+
+pytest.importorskip("timm")
+cv2 = pytest.importorskip("cv2")
+from examples import dota  # noqa: E402
+from examples.detector.__main__ import main  # noqa: E402
+from examples.detector.average_precision import Detections, average_precisions  # noqa: E402
+from examples.detector.box_losses import BoxLoss  # noqa: E402
+from examples.detector.data import Objects, enclosing, random_crop  # noqa: E402
+from examples.detector.evaluation import suppress  # noqa: E402
+from examples.detector.model import decode, encode  # noqa: E402
+
+
+def square(x, height=10):
+    """Against the full square at the same x, its IoU is height / 10."""
+    return [float(x), 0, 10, height, 0]
+
+
+def found(boxes, scores, classes=None):
+    classes = torch.tensor(classes or [0] * len(boxes), dtype=torch.long)
+    return Detections(torch.tensor(boxes).view(-1, 5), classes, torch.tensor(scores))
+
+
+def truth(boxes, classes=None, difficult=None):
+    classes, difficult = classes or [0] * len(boxes), difficult or [False] * len(boxes)
+    return Objects(torch.tensor(boxes), torch.tensor(classes), torch.tensor(difficult))
+
+
+def test_ap_of_a_worked_case():
+    # By score: IoU 1, a duplicate, IoU 0.77, a stray, IoU 0.62. The fourth object is never found.
+    detections = [
+        found([square(0), square(0), square(99)], [0.9, 0.8, 0.6]),
+        found([square(0, 7.7), square(50, 6.2)], [0.7, 0.5]),
+        found([], []),
+    ]
+    objects = [truth([square(0)]), truth([square(0), square(50)]), truth([square(0)])]
+    # Of the 101 recall levels, 26 reach up to 1/4, and 25 more to each of 1/2 and 3/4.
+    one, two, three = 26 / 1.01, (26 + 25 * 2 / 3) / 1.01, (26 + 25 * 2 / 3 + 25 * 3 / 5) / 1.01
+    expected = {
+        "AP50": three,
+        "AP75": two,
+        "AP85": one,
+        "AP50:95": (3 * three + 3 * two + 4 * one) / 10,
+    }
+    assert average_precisions(detections, objects, ["a"]) == pytest.approx(expected)
+
+
+def test_ap_ignores_difficult_objects_and_keeps_classes_apart():
+    detections = found([square(50), square(50), square(0), square(99)], [0.9, 0.8, 0.7, 0.6])
+    objects = truth([square(0), square(50), square(99)], [0, 0, 1], [False, True, False])
+    result = average_precisions([detections], [objects], ["a", "b"])
+    assert (result["AP75 a"], result["AP75 b"], result["AP50:95"]) == (100, 0, 50)
+
+
+def test_suppression_keeps_what_only_a_dropped_box_overlapped():
+    boxes = [square(0), square(4), square(8), square(0)]
+    kept = suppress(found(boxes, [4.0, 3, 2, 1], [0, 0, 0, 1]))
+    assert kept.scores.tolist() == [4, 2, 1]
+
+
+def test_a_crops_boxes_follow_its_pixels():
+    box, image = torch.tensor([[100.0, 80, 60, 20, 0]]), np.zeros((200, 300, 3), np.uint8)
+    image[70:90, 70:130] = 255
+    random, checked = np.random.default_rng(0), 0
+    for _ in range(12):
+        crop, moved = random_crop(image, box, 256, random)
+        if (moved[0, :2] - 128).abs().max() < 85:
+            (x, y), sides, degrees = cv2.minAreaRect(
+                cv2.findNonZero((crop[..., 0] > 190).view(np.uint8))
+            )
+            seen = torch.tensor([[x + 0.5, y + 0.5, *sides, np.deg2rad(degrees)]])
+            assert boxloss.overlap(seen, moved, "rotated_iou") > 0.9
+            checked += 1
+    assert checked >= 4
+
+
+def test_encoding_and_enclosing_boxes():
+    boxes, cells = torch.rand(50, 5) * 20 + 1, torch.rand(50, 2)
+    offsets = encode(boxes, cells, 7.0)
+    assert offsets[:, 4].abs().max() <= torch.pi / 4
+    assert boxloss.rotated_iou(decode(offsets, cells, 7.0), boxes) < 1e-5
+    corners = torch.tensor(np.array([dota.corners_of(box) for box in boxes.tolist()]))
+    torch.testing.assert_close(enclosing(boxes)[:, 2:4], corners.amax(1) - corners.amin(1))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [("mkoiu", "must be one of"), ("mkiou,alpha=5", "below 4")]
+)
+def test_a_bad_loss_is_named(text, message):
+    with pytest.raises(SystemExit, match=f"--loss {text}: .*{message}"):
+        BoxLoss(text)
+
+
+def test_train_save_evaluate_and_draw(tmp_path):
+    data, run = str(write_scenes(tmp_path / "data")), str(tmp_path / "run")
+    losses = ["mkiou", "smooth_l1", "kfiou,transform=exp,center=encoded", "coiou"]
+    small = ["--steps=60", "--batch=4", "--crop=96", "--no-pretrained", "--backbone=resnet10t"]
+    trained = main(["train", data, "--out", run, *small, "--loss", *losses])
+    assert all(trained[loss]["AP50"] > 25 for loss in losses)
+    assert main(["evaluate", run, f"{data}/val", "--draw", str(tmp_path / "drawn")]) == trained
+    assert cv2.imread(str(tmp_path / "drawn/mkiou/0.jpg")).shape == (128, 256, 3)
+
+
+def test_figures(tmp_path):
+    from examples import figures
+
+    titles = [axes.get_title() for axes in figures.square_fit().axes]
+    assert titles[1] == "mkiou: IoU 1.00"
+    assert float(titles[0][-4:]) < 0.8
+    figures.main(["--out", str(tmp_path)])
+    assert len(list(tmp_path.glob("*.png"))) == 3
