@@ -6,6 +6,8 @@
 - Forward-mode derivatives, and devices without kernels, take the reference.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -24,7 +26,7 @@ from boxloss.reference import _matrix as reference_matrix
 from boxloss.reference import _rules as reference_rules
 
 # Function.apply without its Python wrapper, which only repeats the tests of is_direct.
-_apply_pairs = super(torch.autograd.Function, FusedPairs).apply  # type: ignore[misc]
+_apply_pairs: Callable[..., Tensor] = super(torch.autograd.Function, FusedPairs).apply  # type: ignore[misc]
 
 
 def _has_memory_for_kernels(tensor: Tensor) -> bool:
@@ -66,8 +68,7 @@ def pairs(
             if avg_factor is not None:
                 check_avg_factor(avg_factor, spec.reduction, pred)
             if (pred.requires_grad or target.requires_grad) and torch.is_grad_enabled():
-                loss = _apply_pairs(pred, target, weight, avg_factor, spec)
-                return loss
+                return _apply_pairs(pred, target, weight, avg_factor, spec)
             return _kernels.pairs_forward(spec, pred, target, weight, avg_factor, True)[0]
         except (ValueError, RuntimeError) as error:
             refusal = error

@@ -1,0 +1,66 @@
+"""The tests that a candidate must pass, and how they make one score."""
+
+from typing import NamedTuple
+
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn import functional
+
+from boxloss.matching._boxes import sizes
+from boxloss.matching._images import centre_weights, crops, grid_like, whole
+from boxloss.matching._models import Network
+
+
+class Parts(NamedTuple):
+    """One number for each test: its result from 0 to 1, or its weight in the score."""
+
+    similarity: float
+    cooccurrence: float
+    shape_recall: float
+    correlation: float
+
+
+WEIGHTS = Parts(similarity=0.4, cooccurrence=0.05, shape_recall=0.15, correlation=0.4)
+_COMMON_SHARE = 0.8  # with 1, nothing would be left of candidates that are all alike
+
+
+def shape_recall(template: Image.Image, boxes: Tensor) -> Tensor:
+    """Eq. 13."""
+    ratio = sizes(boxes).prod(1) / (template.width * template.height)
+    return ratio.minimum(1 / ratio)
+
+
+class Similarity:
+    """Eq. 8 and 9, on two networks' pooled features, less what the first candidates share."""
+
+    def __init__(
+        self, backbone: Network, embedder: Network, template: Image.Image, scene: Image.Image
+    ) -> None:
+        self._backbone, self._embedder, self._scene = backbone, embedder, scene
+        self._columns, self._rows = grid_like(template, 7)
+        self._template = self._features(template, whole(template))
+        self._common: list[Tensor] = []
+
+    def _features(self, image: Image.Image, boxes: Tensor) -> list[Tensor]:
+        patch = self._embedder.model.config.patch_size
+        images = crops(image, boxes, (self._columns * patch, self._rows * patch))
+        patches = self._embedder(images).last_hidden_state[:, 1:].mT
+        # At one brightness and contrast, so that one of the two ignores the lighting.
+        spread, mean = torch.std_mean(images, (1, 2, 3), keepdim=True)
+        evened = 0.45 + 0.22 * (images - mean) / (spread + 0.02)
+        return [patches.unflatten(2, (self._rows, -1)).cpu(), self._backbone(evened)[-1].cpu()]
+
+    def _pooled(self, features: list[Tensor]) -> Tensor:
+        vectors = []
+        for layer, common in zip(features, self._common, strict=True):
+            cells = functional.normalize(layer - _COMMON_SHARE * common)
+            weights = centre_weights((layer.shape[3], layer.shape[2]))
+            vectors.append(functional.normalize((cells * weights).sum((2, 3))))
+        return torch.cat(vectors, 1)
+
+    def __call__(self, boxes: Tensor) -> Tensor:
+        features = self._features(self._scene, boxes)
+        self._common = self._common or [layer.mean((0, 2, 3), keepdim=True) for layer in features]
+        cosine = functional.cosine_similarity(self._pooled(features), self._pooled(self._template))
+        return (0.5 * cosine + 0.5).clamp(0, 1)

@@ -1,0 +1,37 @@
+"""Finds a template in a scene with candidates from the example detector.
+
+python -m examples.detector train DATA --loss coiou --out RUN
+python -m examples.find_template RUN TEMPLATE SCENE
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from boxloss.matching import Detector, Matcher
+from examples.detector.__main__ import load
+from examples.detector.data import enclosing
+from examples.detector.evaluation import detect
+
+
+def as_detector(run: Path) -> Detector:
+    model = load(run, "cpu")
+
+    def detector(image: Image.Image) -> tuple[Tensor, Tensor]:
+        found = detect(model, np.asarray(image)[..., ::-1])[0]  # it takes BGR
+        centre, size, _ = enclosing(found.boxes).split(2, -1)
+        return torch.cat((centre - size / 2, centre + size / 2), -1), found.scores
+
+    return detector
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("run", "template", "scene"):
+        parser.add_argument(name, type=Path)
+    arguments = parser.parse_args()
+    print(Matcher(as_detector(arguments.run)).match(arguments.template, arguments.scene))
