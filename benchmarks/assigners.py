@@ -10,15 +10,16 @@ from torch import Tensor
 import boxloss
 from benchmarks import peers, timing
 from benchmarks.boxes import in_format, sample
-from benchmarks.losses import closed_form
+from benchmarks.closed_forms import closed_form, contiguous_columns
+from boxloss._overlaps import _metric_spec
 
 
 def rivals(metric: str, a: Tensor, b: Tensor) -> dict[str, partial]:
     torch.compiler.reset()
     fmt, their_fmt = ("xyxy", "xyxy") if metric == "iou" else ("cxcywha", "cxcywhr")
     ours = in_format(a, fmt), in_format(b, fmt)
-    loss = closed_form(metric, lambda boxes: boxes.movedim(-1, 0).contiguous().unbind(0))
-    compiled = torch.compile(lambda a, b: 1 - loss(a[:, None], b), dynamic=False)
+    overlap = closed_form(_metric_spec(metric, fmt, None), contiguous_columns)
+    compiled = torch.compile(lambda a, b: overlap(a[:, None], b), dynamic=False)
     found = {
         timing.OURS: partial(boxloss.pairwise, *ours, metric),
         "compiled": partial(compiled, *ours),

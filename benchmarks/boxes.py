@@ -1,4 +1,4 @@
-"""Seeded boxes for the benchmarks and the tests."""
+"""Seeded boxes and their units, for the benchmarks and the tests."""
 
 import math
 
@@ -39,3 +39,16 @@ def in_format(boxes: Tensor, fmt: str) -> Tensor:
         "xyxy": (centre - size / 2, centre + size / 2),
     }
     return torch.cat(columns[fmt], -1)
+
+
+def gradient_errors(actual: Tensor, expected: Tensor, boxes: Tensor, fmt: str) -> Tensor:
+    """Each row's error over its norm, with lengths measured in box sides."""
+    size = boxes[:, 2:4] - boxes[:, :2] if fmt == "xyxy" else boxes[:, 2:4]
+    size = size.double().abs()
+    if boxes.shape[1] == 4:
+        units = size.repeat(1, 2)
+    else:
+        radian = torch.full_like(size[:, :1], 57.3 if fmt == "cxcywhr" else 1)
+        units = torch.cat((size.prod(1, keepdim=True).sqrt().expand(-1, 2), size, radian), 1)
+    # The floor is where float32 runs out.
+    return ((actual - expected) * units).norm(dim=1) / ((expected * units).norm(dim=1) + 1e-30)

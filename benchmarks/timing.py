@@ -17,16 +17,19 @@ import boxloss
 from boxloss import _backends
 from examples.fit_boxes import read_boxes
 
-OURS = "boxloss"
+OURS, FLOOR = "boxloss", "floor"
 
 
 class Row(NamedTuple):
     case: str
     size: str
-    seconds: dict[str, float]  # by rival, OURS among them
+    seconds: dict[str, float]  # by rival: OURS, any peers, and perhaps FLOOR
+
+    def peers(self) -> list[str]:
+        return [name for name in self.seconds if name not in (OURS, FLOOR)]
 
     def fastest_peer(self) -> str:
-        return min((name for name in self.seconds if name != OURS), key=self.seconds.__getitem__)
+        return min(self.peers(), key=self.seconds.__getitem__)
 
     def ratio(self, peer: str) -> float:
         return self.seconds[peer] / self.seconds[OURS]
@@ -39,7 +42,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
         "--boxes", type=lambda path: read_boxes(Path(path)), help="a CSV file of real boxes"
     )
     arguments.add_argument("--seconds", type=float, default=0.5, help="per rival and size")
-    arguments.add_argument("--out", type=Path, help="writes OUT.csv, OUT.md and OUT.png")
+    arguments.add_argument("--out", type=Path, help="writes OUT.csv and OUT.md")
     return arguments
 
 
@@ -83,19 +86,21 @@ def _duration(seconds: float) -> str:
 
 def table(rows: list[Row]) -> str:
     """Our time, and how many times as long each peer takes. The fastest peer is bold."""
-    peers = list(dict.fromkeys(name for row in rows for name in row.seconds if name != OURS))
-    lines = [["", "size", OURS, *peers], ["---", *["--:"] * (2 + len(peers))]]
+    peers = list(dict.fromkeys(name for row in rows for name in row.peers()))
+    columns = peers + ["over floor"] * any(FLOOR in row.seconds for row in rows)
+    lines = [["", "size", OURS, *columns], ["---", *["--:"] * (2 + len(columns))]]
     for row in rows:
-        cells = {peer: f"{row.ratio(peer):.1f}x" for peer in row.seconds if peer != OURS}
+        cells = {peer: f"{row.ratio(peer):.1f}x" for peer in row.peers()}
         if cells:
             cells[row.fastest_peer()] = f"**{cells[row.fastest_peer()]}**"
+        if FLOOR in row.seconds:
+            cells["over floor"] = f"{1 / row.ratio(FLOOR):.1f}"
         ours = _duration(row.seconds[OURS])
-        lines.append([row.case, row.size, ours, *(cells.get(peer, "") for peer in peers)])
+        lines.append([row.case, row.size, ours, *(cells.get(name, "") for name in columns)])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _plot(rows: list[Row], title: str, path: Path) -> None:
-    rows = [row for row in rows if len(row.seconds) > 1]
+def plot(rows: list[Row], arguments: argparse.Namespace) -> None:
     cases = list(dict.fromkeys(row.case for row in rows))
     sizes = list(dict.fromkeys(row.size for row in rows))
     figure = matplotlib.figure.Figure(figsize=(max(7, len(cases)), 3.6), layout="constrained")
@@ -108,20 +113,19 @@ def _plot(rows: list[Row], title: str, path: Path) -> None:
     axes.axhline(1, color="black", linewidth=0.8)
     axes.set_xticks(range(len(cases)), cases, fontsize=9)
     axes.set_ylabel("times as fast as the fastest peer")
-    axes.set_title(title, fontsize=10)
-    figure.legend(title="size", loc="outside right upper")
-    figure.savefig(path, dpi=110)
+    axes.set_title(hardware(arguments.device), fontsize=10)
+    figure.legend(title="pairs", loc="outside right upper")
+    figure.savefig(f"{arguments.out}.png", dpi=110)
 
 
-def report(rows: Iterable[Row], arguments: argparse.Namespace) -> None:
+def report(rows: Iterable[Row], arguments: argparse.Namespace) -> list[Row]:
     """Saves after each row, so that a run that is cut short keeps what it measured."""
     done, text = [], ""
     for row in rows:
         done.append(row)
         text = _save(done, arguments)
     print(text)
-    if arguments.out:
-        _plot(done, hardware(arguments.device), Path(f"{arguments.out}.png"))
+    return done
 
 
 def _save(rows: list[Row], arguments: argparse.Namespace) -> str:

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import boxloss
-from benchmarks.boxes import in_format, jittered, synthetic_boxes
+from benchmarks.boxes import gradient_errors, in_format, jittered, synthetic_boxes
 from boxloss.autograd import LOSS_NAMES, loss_spec
 
 HOST_STREAM = 0x5EED
@@ -107,19 +107,6 @@ def assert_close(actual, expected):
     for ours, theirs in zip(actual, expected, strict=True):
         scale = theirs.abs().max().item() if theirs is not None and theirs.numel() else 0
         torch.testing.assert_close(ours, theirs, rtol=2e-5, atol=2e-5 * scale)
-
-
-def gradient_errors(actual, expected, boxes, fmt):
-    """Each row's error over its norm, with lengths measured in box sides."""
-    size = boxes[:, 2:4] - boxes[:, :2] if fmt == "xyxy" else boxes[:, 2:4]
-    size = size.double().abs()
-    if boxes.shape[1] == 4:
-        units = size.repeat(1, 2)
-    else:
-        radian = torch.full_like(size[:, :1], 57.3 if fmt == "cxcywhr" else 1)
-        units = torch.cat((size.prod(1, keepdim=True).sqrt().expand(-1, 2), size, radian), 1)
-    # The floor is where float32 runs out.
-    return ((actual - expected) * units).norm(dim=1) / ((expected * units).norm(dim=1) + 1e-30)
 
 
 def accuracy(path, name, pred, target, **settings):
