@@ -7,6 +7,7 @@ import torch
 
 from benchmarks.boxes import in_format
 from tests.helpers import (
+    ALIGNED,
     REFERENCE,
     assert_close,
     assert_same,
@@ -123,6 +124,18 @@ def test_small_sides_match_the_reference(kernels, name):
     target = with_sides(name, (8, 2), (3, 3), (2, 5), (1e-9, 3), (4, 1e-9))
     ours, exact = (way.run(name, pred, target, reduction="none") for way in (kernels, REFERENCE))
     torch.testing.assert_close(ours, exact, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("fmt", ["xyxy", "xywh", "cxcywh"])
+@pytest.mark.parametrize("name", ALIGNED)
+def test_a_far_negative_side_collapses_about_its_centre(kernels, name, fmt):
+    pred = in_format(torch.tensor([[0, 0, -3360.0, 4e6, 0], [0, 0, 4e6, -3360.0, 0]]), fmt)
+    target = in_format(torch.tensor([[4e-7, 0, 2e-7, 4e6, 0], [0, 4e-7, 4e6, 2e-7, 0]]), fmt)
+    ours, exact = (
+        way.call(name, pred, target, fmt=fmt, reduction="none") for way in (kernels, REFERENCE)
+    )
+    assert (exact > 1).all()  # apart, where a lost centre would nest them
+    torch.testing.assert_close(ours, exact)
 
 
 @each_variant

@@ -12,7 +12,7 @@ from boxloss.matching._search import Match, Search
 from boxloss.matching._verification import WEIGHTS, Parts
 
 BACKBONE, EMBEDDER = "timm/resnet18.a1_in1k", "facebook/dinov2-small"
-THRESHOLD = 0.55
+THRESHOLD = 0.52
 
 
 def check_threshold(threshold: float) -> None:

@@ -69,7 +69,7 @@ struct Aligned {
   template <class V>
   static BOXLOSS_INLINE Box<V> read(const V* columns, Format format) {
     const V x = columns[0], y = columns[1], far_x = columns[2], far_y = columns[3];
-    const V origin = format == Format::kCorners ? -1.0f : 0.0f;
+    const V origin = side_share(format);
     const V w = fma(origin, x, far_x), h = fma(origin, y, far_y);
     return {x, y, far_x, far_y, w, h, w + h};  // 0 times an infinite x or y is NaN
   }
@@ -84,8 +84,12 @@ struct Aligned {
                      x,
                      y};
     if (has_small_side(values)) {
-      values.along_x = raised(x, pred.w, target.w);
-      values.along_y = raised(y, pred.h, target.h);
+      values.x =
+          select(pred.w < 0, offset(pred.x, pred.far_x, target.x, target.far_x, format), values.x);
+      values.y =
+          select(pred.h < 0, offset(pred.y, pred.far_y, target.y, target.far_y, format), values.y);
+      values.along_x = raised(x, values.x, pred.w, target.w);
+      values.along_y = raised(y, values.y, pred.h, target.h);
     }
     return values;
   }
@@ -94,10 +98,7 @@ struct Aligned {
   template <class V>
   static BOXLOSS_INLINE void pull_back(const Slopes<V>& by, const Values<V>&, Format format,
                                        V* pred, V* target) {
-    // What the first and the last two columns contribute to the centre, and the first to a side.
-    const V near = format == Format::kCorners ? 0.5f : 1.0f;
-    const V far = format == Format::kCenterSize ? 0.0f : 0.5f;
-    const V origin = format == Format::kCorners ? -1.0f : 0.0f;
+    const V near = near_share(format), far = far_share(format), origin = side_share(format);
     const auto write = [&](V x, V y, V w, V h, V* columns) {
       columns[0] = fma(near, x, origin * w);
       columns[1] = fma(near, y, origin * h);
@@ -109,6 +110,17 @@ struct Aligned {
   }
 
  private:
+  // What the first and the last two columns contribute to the centre, and the first to a side.
+  static BOXLOSS_INLINE float near_share(Format format) {
+    return format == Format::kCorners ? 0.5f : 1.0f;
+  }
+  static BOXLOSS_INLINE float far_share(Format format) {
+    return format == Format::kCenterSize ? 0.0f : 0.5f;
+  }
+  static BOXLOSS_INLINE float side_share(Format format) {
+    return format == Format::kCorners ? -1.0f : 0.0f;
+  }
+
   // From the differences between the boxes' first columns and between their last.
   template <class V>
   static BOXLOSS_INLINE Shift<V> shift(V near, V far, Format format) {
@@ -117,11 +129,23 @@ struct Aligned {
     return {fma(far, below, near), fma(near, origin, far * (1 + below))};
   }
 
-  // A side that is raised to the minimum grows about its centre.
+  // Between the centres, with what rounding took from the columns' differences put back.
   template <class V>
-  static BOXLOSS_INLINE Shift<V> raised(Shift<V> shift, V side, V target_side) {
-    const V growth = max(kMinSide - side, 0) - max(kMinSide - target_side, 0);
-    return {fma(growth, -0.5, shift.low), fma(growth, 0.5, shift.high)};
+  static BOXLOSS_INLINE V offset(V near, V far, V target_near, V target_far, Format format) {
+    const auto centre = [&](V a, V b) { return fma(a, near_share(format), b * far_share(format)); };
+    return centre(near - target_near, far - target_far) +
+           centre(subtraction_error(near, target_near), subtraction_error(far, target_far));
+  }
+
+  // A side that is raised to the minimum grows about its centre. A negative side's edges may lie
+  // too far out to say where that is, so they are placed afresh.
+  template <class V>
+  static BOXLOSS_INLINE Shift<V> raised(Shift<V> shift, V offset, V side, V target_side) {
+    const auto negative = side < 0;
+    const V growth = select(negative, kMinSide - max(target_side, kMinSide),
+                            max(kMinSide - side, 0) - max(kMinSide - target_side, 0));
+    return {fma(growth, -0.5, select(negative, offset, shift.low)),
+            fma(growth, 0.5, select(negative, offset, shift.high))};
   }
 
   template <class V, class Offset, class Side, class TargetSide>
