@@ -7,6 +7,7 @@ be there. It ends within ten minutes, and writes to benchmarks/results/<card>/.
 """
 
 import argparse
+import math
 import os
 import re
 import shlex
@@ -23,7 +24,7 @@ DRIVER_TESTS = "tests/test_layouts.py tests/test_overlaps.py tests/test_blocks.p
 SANITIZED = f"-m pytest -qx -m gpu {DRIVER_TESTS} -k 'sizes or strides or matrix_forms'"
 
 
-def steps(out: Path) -> list[tuple[str, str, int]]:
+def steps(out: Path, whole_grid: bool) -> list[tuple[str, str, int]]:
     """Name, command and most seconds of each, in order of importance."""
     python, folder = shlex.quote(sys.executable), shlex.quote(str(out))
     workers = min(8, os.cpu_count() or 1)
@@ -32,7 +33,7 @@ def steps(out: Path) -> list[tuple[str, str, int]]:
     headline = "--losses mkiou coiou --sizes 256 4096 1048576 16777216"
     others = "--losses kfiou gwd kld probiou rotated_iou giou ciou --sizes 4096 1048576"
     benchmark = f"{python} -m benchmarks.{{}} --seconds 0.1 --out {folder}/{{}}"
-    return [
+    quick = [
         ("build", f"{python} setup.py -q build_ext --inplace && {python} -m boxloss", 150),
         ("tests", f"{python} -m pytest -q -m gpu -n {workers} --ignore tests/test_gpu.py", 180),
         ("streams-and-graphs", f"{python} -m pytest -q tests/test_gpu.py", 60),
@@ -48,6 +49,15 @@ def steps(out: Path) -> list[tuple[str, str, int]]:
         ("assigners", benchmark.format("assigners", "assigners"), 40),
         ("losses", benchmark.format(f"losses {others}", "losses"), 200),
     ]
+    grids = {
+        "grid-losses": "losses --sizes 256 4096 1048576 16777216",
+        "grid-rotated": "grid --parts calls --losses mkiou",
+        "grid-aligned": "grid --parts calls --losses ciou",
+        "grid-overlaps": "grid --parts overlaps sizes",
+    }
+    slow = [(name, benchmark.format(command, name), 560) for name, command in grids.items()]
+    slow.append(("soak", f"{python} -m benchmarks.soak --out {folder}/soak.md", 560))
+    return quick + slow * whole_grid
 
 
 def run(command: str, log: Path, seconds: float, environment: dict[str, str]) -> str:
@@ -74,7 +84,10 @@ def main() -> None:
     began = time.monotonic()
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--out", type=Path, help="the folder for the results")
-    parser.add_argument("--only", nargs="+", choices=[step[0] for step in steps(ROOT)])
+    parser.add_argument("--only", nargs="+", choices=[step[0] for step in steps(ROOT, True)])
+    parser.add_argument(
+        "--all", action="store_true", help="also the grid and the soak, with no overall limit"
+    )
     parser.add_argument("--seconds", type=int, default=560, help="the limit for all steps")
     arguments = parser.parse_args()
     if not torch.cuda.is_available():
@@ -99,15 +112,13 @@ def main() -> None:
     lines = [f"# GPU check: {card}", "", f"Driver {driver}; torch {torch.__version__}; {nvcc}.", ""]
     lines += ["| Step | Result | Seconds | Last line |", "|---|---|--:|---|"]
 
-    results = []
-    for name, command, limit in steps(out):
+    results, deadline = [], math.inf if arguments.all else began + arguments.seconds
+    for name, command, limit in steps(out, arguments.all or bool(arguments.only)):
         if arguments.only and name not in arguments.only:
             continue
         start, log = time.monotonic(), logs / f"{name}.log"
         log.write_text("")
-        results.append(
-            run(command, log, min(limit, began + arguments.seconds - start), environment)
-        )
+        results.append(run(command, log, min(limit, deadline - start), environment))
         output = log.read_text(errors="replace").strip()
         if results[-1] != "passed":
             print(output[-3000:])
