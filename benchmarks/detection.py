@@ -19,8 +19,8 @@ STUDY = {
         ],
     ),
     "ships": (
-        ["kfiou", SHIPS, f"{SHIPS},center=encoded"],
-        ["smooth_l1", EXP, f"{SHIPS},ga_weight=0", "rotated_iou"],
+        ["kfiou", EXP, SHIPS, f"{SHIPS},center=encoded"],
+        ["smooth_l1", f"{SHIPS},ga_weight=0", "rotated_iou"],
     ),
 }
 
@@ -54,10 +54,11 @@ def main() -> None:
         for seed in arguments.seeds:
             out = arguments.out / f"{name}-{arguments.steps}-steps-seed-{seed}"
             losses = STUDY[name][0] + (STUDY[name][1] if seed == 0 else [])
-            if not (out / "results.json").exists():
+            saved = out / "results.json"
+            if not saved.exists() or list(json.loads(saved.read_text())) != losses:
                 settings = [f"--steps={arguments.steps}", f"--seed={seed}", f"--out={out}"]
                 detector(["train", str(arguments.data / name), *settings, "--loss", *losses])
-            runs.append(json.loads((out / "results.json").read_text()))
+            runs.append(json.loads(saved.read_text()))
         print(f"\n{name}\n\n{table(runs)}")
 
 

@@ -10,7 +10,7 @@ from tests.scenes import write_scenes
 pytest.importorskip("timm")
 cv2 = pytest.importorskip("cv2")
 from examples import dota  # noqa: E402
-from examples.detector.__main__ import main  # noqa: E402
+from examples.detector.__main__ import main, read_objects  # noqa: E402
 from examples.detector.average_precision import Detections, average_precisions  # noqa: E402
 from examples.detector.box_losses import BoxLoss  # noqa: E402
 from examples.detector.data import Objects, enclosing, random_crop  # noqa: E402
@@ -91,11 +91,30 @@ def test_encoding_and_enclosing_boxes():
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [("mkoiu", "must be one of"), ("mkiou,alpha=5", "below 4")]
+    ("text", "message"),
+    [
+        ("mkoiu", "must be one of"),
+        ("mkiou,alpha=5", "below 4"),
+        ("mkiou,reduction=sum", "itself"),
+        ("kld,center=encoded", "only mkiou"),
+    ],
 )
 def test_a_bad_loss_is_named(text, message):
     with pytest.raises(SystemExit, match=f"--loss {text}: .*{message}"):
         BoxLoss(text)
+
+
+def test_options_are_python_literals_or_words():
+    options = BoxLoss("gwd,tau=None,ga_weight=.3,normalize=False,transform=none").options
+    assert options == {"tau": None, "ga_weight": 0.3, "normalize": False, "transform": "none"}
+
+
+def test_labels_of_unknown_classes_are_reported(tmp_path, capsys):
+    folder = write_scenes(tmp_path) / "val"
+    known = {label.name for labels in dota.read_folder(folder).values() for label in labels}
+    (folder / "labelTxt/0.txt").write_text("0 0 9 0 9 9 0 9 Boat 0")
+    read_objects(folder, sorted(known))
+    assert "{'Boat': 1}" in capsys.readouterr().err
 
 
 def test_train_save_evaluate_and_draw(tmp_path):

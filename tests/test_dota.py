@@ -42,8 +42,24 @@ def test_an_empty_file_has_no_labels(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "line", ["1 2 3 plane 0", "0 0 4 4 3 5 -1 nan plane 0", "0 0 4 4 3 5 1 1 big ship"]
+    "line",
+    [
+        "1 2 3 plane 0",
+        "0 0 4 4 3 5 -1 nan plane 0",
+        "0 0 4 4 3 5 1 1 big ship",
+        "0 0.1 0.1 0.4 0.1 0.4 0.3 0.1 0.3",
+    ],
 )
 def test_a_bad_line_is_named(tmp_path, line):
     with pytest.raises(SystemExit, match=r"a\.txt, line 3: expected x1 y1"):
         read(tmp_path, CLEAN + line)
+
+
+def test_a_folder_needs_labels_for_all_but_hidden_images(tmp_path):
+    for name in ("images/a.png", "images/._a.png", "labelTxt/a.txt"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    assert dota.read_folder(tmp_path) == {tmp_path / "images/a.png": []}
+    (tmp_path / "images/b.png").touch()
+    with pytest.raises(SystemExit, match=r"b\.txt is missing"):
+        dota.read_folder(tmp_path)

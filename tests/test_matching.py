@@ -253,6 +253,20 @@ def test_an_unreachable_model_is_named_at_once(tmp_path, monkeypatch):
         Matcher(tmp_path)
 
 
+def test_a_model_of_the_wrong_kind_or_with_missing_weights_is_refused(models, tmp_path):
+    with pytest.raises(ValueError, match=r"expected a detr model; .* is a dinov2 model"):
+        Matcher(models["embedder"], **models)
+    with pytest.raises(ValueError, match=r"expected a timm model; .* is a dinov2 model"):
+        Matcher(None, backbone=models["embedder"])
+    model = transformers.Dinov2Model.from_pretrained(models["embedder"])
+    del model.layernorm
+    model.save_pretrained(tmp_path)
+    with pytest.raises(ValueError, match=r"lacks 2 weights, such as layernorm\.bias"):
+        Matcher(None, backbone=models["backbone"], embedder=tmp_path)
+    with pytest.raises(ValueError, match="cannot use the device gpu"):
+        Matcher(None, **models, device="gpu")
+
+
 @pytest.mark.models
 def test_the_real_models(tmp_path, monkeypatch):
     scene = blobs(2, (320, 240))

@@ -32,7 +32,8 @@ class Detr:
         self._pixels = number("pixels", pixels, 1024)
         self._network = load_detr(model, device)
 
-    def __call__(self, image: Image.Image) -> tuple[Tensor, Tensor]:
+    def __call__(self, image: ImageLike) -> tuple[Tensor, Tensor]:
+        image = read_image("image", image)
         zoom = min(math.sqrt(self._pixels / (image.width * image.height)), 2)
         size = max(round(image.width * zoom), 32), max(round(image.height * zoom), 32)
         found = self._network(crops(image, whole(image), size))

@@ -7,7 +7,7 @@ import torch
 from boxloss._spec import number
 from boxloss.matching._detectors import DETR, WIDEN, Detector, Detr
 from boxloss.matching._images import ImageLike, read_pair
-from boxloss.matching._models import Device, Source, load_backbone, load_embedder
+from boxloss.matching._models import Device, Source, load_backbone, load_embedder, usable_device
 from boxloss.matching._search import Match, Search
 from boxloss.matching._verification import WEIGHTS, Parts
 
@@ -52,7 +52,7 @@ class Matcher:
             raise TypeError(
                 f"detector must be a callable, a model's name or None; got {detector!r}"
             )
-        self._detector, self._device_type = detector, torch.device(device).type
+        self._detector, self._device_type = detector, usable_device(device).type
         self._networks = load_backbone(backbone, device), load_embedder(embedder, device)
 
     def _search(self, template: ImageLike, scene: ImageLike) -> Search:

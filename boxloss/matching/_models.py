@@ -1,5 +1,6 @@
 """Loads the pretrained networks, by their names on the model hub or from folders."""
 
+import json
 import os
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, which 
 _FILES = ["config.json", "model.safetensors"]
 
 
-def _folder(source: Source) -> str:
+def _folder(source: Source, kind: str) -> str:
     """The hub's client fails at once here, where the loaders would retry for minutes."""
     folder = Path(source)
     if not folder.is_dir():
@@ -30,15 +31,40 @@ def _folder(source: Source) -> str:
             ) from error
     if missing := [name for name in _FILES if not (folder / name).is_file()]:
         raise OSError(f"the model {source} lacks {' and '.join(missing)}")
+    config = json.loads((folder / "config.json").read_bytes())
+    found = "timm" if "architecture" in config else config.get("model_type")
+    if found != kind:
+        raise ValueError(f"expected a {kind} model; {source} is a {found} model")
     return str(folder)
+
+
+def _from_transformers(architecture: Any, source: Source) -> Any:
+    """Their loader only logs the weights that it had to make up, among many harmless lines."""
+    folder = _folder(source, architecture.config_class.model_type)
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
+    try:
+        model, report = architecture.from_pretrained(folder, output_loading_info=True)
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+    if missing := sorted(report["missing_keys"]):
+        raise ValueError(f"the model {source} lacks {len(missing)} weights, such as {missing[0]}")
+    return model
+
+
+def usable_device(device: Device) -> torch.device:
+    try:
+        return torch.empty(0, device=device).device
+    except (RuntimeError, AssertionError) as error:  # the latter from a torch without CUDA
+        raise ValueError(f"cannot use the device {device}: {error}") from error
 
 
 class Network:
     """A frozen model that takes images from 0 to 1 on any device."""
 
     def __init__(self, model: nn.Module, device: Device) -> None:
-        self.model: Any = model.eval().requires_grad_(False).to(device, torch.float32)
-        self.device = device
+        self.device = usable_device(device)
+        self.model: Any = model.eval().requires_grad_(False).to(self.device, torch.float32)
 
     def __call__(self, images: Tensor) -> Any:
         images = images.to(self.device)
@@ -50,7 +76,10 @@ class Network:
 def load_backbone(source: Source, device: Device) -> Network:
     """A timm network that returns its features at strides 4, 8 and 16."""
     model: Any = timm.create_model(
-        f"local-dir:{_folder(source)}", pretrained=True, features_only=True, out_indices=(1, 2, 3)
+        f"local-dir:{_folder(source, 'timm')}",
+        pretrained=True,
+        features_only=True,
+        out_indices=(1, 2, 3),
     )
     if (strides := model.feature_info.reduction()) != [4, 8, 16]:
         raise ValueError(f"{source}: expected features at strides 4, 8 and 16; got {strides}")
@@ -59,10 +88,10 @@ def load_backbone(source: Source, device: Device) -> Network:
 
 def load_embedder(source: Source, device: Device) -> Network:
     """DINOv2 without its last quarter, whose features tell classes apart but not their members."""
-    model = transformers.Dinov2Model.from_pretrained(_folder(source))
+    model = _from_transformers(transformers.Dinov2Model, source)
     del model.encoder.layer[3 * len(model.encoder.layer) // 4 :]
     return Network(model, device)
 
 
 def load_detr(source: Source, device: Device) -> Network:
-    return Network(transformers.DetrForObjectDetection.from_pretrained(_folder(source)), device)
+    return Network(_from_transformers(transformers.DetrForObjectDetection, source), device)

@@ -3,6 +3,8 @@
 import argparse
 import json
 import statistics
+import sys
+from collections import Counter
 from pathlib import Path
 
 import torch
@@ -21,9 +23,18 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def usable_device(text: str) -> torch.device:
+    try:
+        return torch.empty(0, device=text).device
+    except (RuntimeError, AssertionError) as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+
+
 def parse(argv: list[str] | None) -> argparse.Namespace:
     shared = argparse.ArgumentParser(add_help=False)
-    shared.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    shared.add_argument(
+        "--device", type=usable_device, default="cuda" if torch.cuda.is_available() else "cpu"
+    )
     shared.add_argument("--draw", type=Path, help="a folder for pictures of labels and predictions")
     parser = argparse.ArgumentParser(prog="python -m examples.detector", description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
@@ -55,7 +66,11 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
 
 
 def read_objects(folder: Path, names: list[str]) -> dict[Path, Objects]:
-    dataset = {path: Objects.of(labels, names) for path, labels in dota.read_folder(folder).items()}
+    images = dota.read_folder(folder)
+    found = (label.name for labels in images.values() for label in labels)
+    if unknown := dict(Counter(name for name in found if name not in names)):
+        print(f"{folder}: ignoring labels of classes not in training: {unknown}", file=sys.stderr)
+    dataset = {path: Objects.of(labels, names) for path, labels in images.items()}
     if all(objects.difficult.all() for objects in dataset.values()):
         raise SystemExit(f"{folder}: no labels, other than difficult ones, of the classes {names}")
     return dataset
@@ -73,7 +88,11 @@ def train_and_save(arguments: argparse.Namespace) -> tuple[Detector, dict[Path, 
     training, validation = (
         read_objects(arguments.data / split, names) for split in ("train", "val")
     )
-    arguments.out.mkdir(parents=True, exist_ok=True)
+    try:
+        for folder in filter(None, (arguments.out, arguments.draw)):
+            folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise SystemExit(f"cannot make the folder {folder}: {error}") from error
 
     torch.manual_seed(arguments.seed)
     anchor = statistics.median((label.box[2] * label.box[3]) ** 0.5 for label in labels)
@@ -86,7 +105,7 @@ def train_and_save(arguments: argparse.Namespace) -> tuple[Detector, dict[Path, 
     return model, validation
 
 
-def load(run: Path, device: str) -> Detector:
+def load(run: Path, device: str | torch.device) -> Detector:
     if not (run / "model.pt").is_file():
         raise SystemExit(f"{run}: expected model.pt there, as `train --out` writes it")
     saved = torch.load(run / "model.pt", map_location="cpu", weights_only=True)

@@ -1,13 +1,13 @@
 """The box loss that a `--loss` such as "kfiou,transform=exp" names."""
 
+import ast
 import contextlib
-import json
 
 import torch
 from torch import Tensor
 
 import boxloss
-from boxloss.autograd import loss_spec
+from boxloss.autograd import LOSS_NAMES, loss_spec
 from examples.detector.data import enclosing
 from examples.detector.model import decode, encode
 
@@ -21,17 +21,23 @@ class BoxLoss:
         self.name, *settings = text.split(",")
         self.options = {}
         for key, _, value in (setting.partition("=") for setting in settings):
-            with contextlib.suppress(ValueError):
-                value = json.loads(value.lower())
+            with contextlib.suppress(ValueError, SyntaxError):
+                value = ast.literal_eval(value)
             self.options[key] = value
         self.encoded_columns, self.rotated = 5, True
         if text == SMOOTH_L1:
             return
         self.encoded_columns = 0
-        if self.options.get("center") == "encoded":
-            del self.options["center"]
-            self.encoded_columns, self.options["center_weight"] = 2, 0
+        encoded_center = self.options.get("center") == "encoded" and self.options.pop("center")
         try:
+            if self.name not in LOSS_NAMES:
+                raise ValueError(f"the loss must be one of {', '.join((*LOSS_NAMES, SMOOTH_L1))}")
+            if self.options.keys() & {"fmt", "reduction", "weight", "avg_factor"}:
+                raise ValueError("the detector sets fmt, reduction, weight and avg_factor itself")
+            if encoded_center:
+                if self.name not in ("mkiou", "kfiou"):
+                    raise ValueError("only mkiou and kfiou have a centre term to replace")
+                self.encoded_columns, self.options["center_weight"] = 2, 0
             self.rotated = loss_spec(self.name, **self.options).fmt == "cxcywha"
         except (TypeError, ValueError) as error:
             raise SystemExit(f"--loss {text}: {error}") from error

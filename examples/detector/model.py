@@ -52,9 +52,15 @@ class Detector(nn.Module):
         super().__init__()
         self.settings = {"backbone": backbone, "names": names, "losses": losses, "anchor": anchor}
         self.names, self.losses, self.anchor = names, losses, anchor
-        self.backbone = timm.create_model(
-            backbone, pretrained, features_only=True, out_indices=(1, 2, 3)
-        ).requires_grad_(False)
+        try:
+            self.backbone = timm.create_model(
+                backbone.removeprefix("timm/"),
+                pretrained,
+                features_only=True,
+                out_indices=(1, 2, 3),
+            ).requires_grad_(False)
+        except (RuntimeError, OSError) as error:
+            raise SystemExit(f"cannot load the backbone {backbone}: {error}") from error
         if (strides := self.backbone.feature_info.reduction()) != [4, 8, 16]:
             raise SystemExit(f"{backbone}: expected features at strides 4, 8 and 16; got {strides}")
         for name in ("mean", "std"):
