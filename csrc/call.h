@@ -37,12 +37,14 @@ struct Input {
   int64_t column_stride;
   int64_t size[kMaxDims];
   int64_t stride[kMaxDims];
+  unsigned tile_words;  // see cuda/rows.h
 };
 
 // Contiguous rows of a floating-point type; `data` is null when they are not wanted.
 struct Output {
   void* data;
   DType dtype;
+  unsigned tile_words;
 };
 
 // An entry of losses/list.h with its settings.

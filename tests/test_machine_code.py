@@ -1,30 +1,19 @@
 """What the compilers made of the kernels, read from the built extension."""
 
 import re
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
+from benchmarks import machine_code
 from boxloss._backends import extension
 
 pytestmark = pytest.mark.native
-
-
-@pytest.fixture(scope="module")
-def cuobjdump():
-    from_pypi = (
-        path for folder in sys.path for path in Path(folder).glob("nvidia/*/bin/cuobjdump")
-    )
-    tool = next(from_pypi, None) or shutil.which("cuobjdump")
-    if not extension.cuda_build or not tool:
-        pytest.skip("needs a CUDA build, and cuobjdump")
-    environment = {"PATH": str(Path(tool).resolve().parent)}  # where nvdisasm is
-    return lambda *options: subprocess.check_output(
-        [tool, *options, extension.__file__], text=True, env=environment
-    )
+needs_cuobjdump = pytest.mark.skipif(
+    not (extension.cuda_build and machine_code.find_cuobjdump()),
+    reason="needs a CUDA build, and cuobjdump",
+)
 
 
 def is_float32(kernel):
@@ -32,24 +21,26 @@ def is_float32(kernel):
     return re.search(r"_kernelI(N\w+?E)?f", kernel) is not None
 
 
-def test_float32_kernels_use_no_stack_on_any_architecture(cuobjdump):
+@needs_cuobjdump
+def test_float32_kernels_use_no_stack_on_any_architecture():
     usage = re.findall(
-        r"Function (\S+):\s+REG:\d+ STACK:(\d+) SHARED:\d+ LOCAL:(\d+)", cuobjdump("-res-usage")
+        r"Function (\S+):\s+REG:\d+ STACK:(\d+) SHARED:\d+ LOCAL:(\d+)",
+        machine_code.cuobjdump("-res-usage"),
     )
     usage = [entry for entry in usage if is_float32(entry[0])]
     assert len({entry[0] for entry in usage}) > 3 * len(extension.losses)
     assert [entry for entry in usage if entry[1:] != ("0", "0")] == []
 
 
-def test_float32_losses_move_16_bytes_at_a_time_without_float64_arithmetic(cuobjdump):
+@needs_cuobjdump
+def test_float32_losses_move_16_bytes_at_a_time_without_float64_arithmetic():
     architecture = (
         "sm_90"
         if "sm_90" in extension.cuda_build
         else re.search(r"sm_\d+", extension.cuda_build)[0]
     )
-    _, *parts = re.split(r"Function : (\S+)", cuobjdump("-sass", "-arch", architecture))
     kernels = {
-        name: code for name, code in zip(parts[::2], parts[1::2], strict=True) if is_float32(name)
+        name: code for name, code in machine_code.kernels(architecture).items() if is_float32(name)
     }
     assert len(kernels) > 3 * len(extension.losses)
     for name, code in kernels.items():

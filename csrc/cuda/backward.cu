@@ -45,7 +45,7 @@ void backward(const BackwardCall& call, int64_t stream) {
     using L = decltype(loss);
     auto* kernel = backward_kernel<L, T, kByPredOnly<T>>;
     if (call.grad_target.data) kernel = backward_kernel<L, T, kByBoth>;
-    launch(kernel, blocks_for_rows(call.rows), stream, call);
+    launch(kernel, blocks_for_rows(call.rows), stream, with_stages<T>(call));
   });
 }
 

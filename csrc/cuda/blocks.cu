@@ -49,7 +49,11 @@ __global__ void __launch_bounds__(kThreads, resident_blocks<T>(3))
 template <class T>
 void block(const BlockCall& call, int64_t stream) {
   visit(Blocks{}, call.index, [&](auto block) {
-    launch(block_kernel<decltype(block), T>, blocks_for_rows(call.rows), stream, call);
+    using Block = decltype(block);
+    BlockCall staged = call;
+    for (Input& input : staged.inputs) plan_stage<T>(input);
+    for (int i = 0; i < 2; ++i) plan_stage<T>(staged.outputs[i], Block::kOutputs[i]);
+    launch(block_kernel<Block, T>, blocks_for_rows(call.rows), stream, staged);
   });
 }
 

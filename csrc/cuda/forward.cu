@@ -52,8 +52,9 @@ ForwardResult forward(const ForwardCall& call, int64_t stream) {
     check(cudaMemsetAsync(call.scratch, 0, sizeof(unsigned), stream_of(stream)),
           "zeroing the reduction's counter");
   }
-  visit(Losses{}, call.formula.index,
-        [&](auto loss) { launch(forward_kernel<decltype(loss), T>, blocks, stream, call); });
+  visit(Losses{}, call.formula.index, [&](auto loss) {
+    launch(forward_kernel<decltype(loss), T>, blocks, stream, with_stages<T>(call));
+  });
   return {};
 }
 

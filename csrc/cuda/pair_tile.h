@@ -10,6 +10,15 @@ struct PairStages {
   Stage<T, kColumns> pred, target;
 };
 
+template <class T, class Call>
+Call with_stages(Call call) {
+  plan_stage<T>(call.pred);
+  plan_stage<T>(call.target);
+  plan_stage<T>(call.grad_pred, call.pred.columns);
+  plan_stage<T>(call.grad_target, call.pred.columns);
+  return call;
+}
+
 template <class T, int kColumns>
 struct PairRow {
   using V = Lanes<T>;

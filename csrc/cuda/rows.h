@@ -75,6 +75,11 @@ struct RowTile {
   BOXLOSS_INLINE int64_t row() const { return first + threadIdx.x; }
   BOXLOSS_INLINE bool has_row() const { return row() < end; }
   BOXLOSS_INLINE bool full() const { return first + kThreads <= end; }
+
+  // The first word that this thread moves, where each tile has `words` of them.
+  BOXLOSS_INLINE uint64_t own_word(unsigned words) const {
+    return uint64_t(first) / kThreads * words + threadIdx.x;
+  }
 };
 
 template <class T, int kColumns>
@@ -85,12 +90,22 @@ struct Stage {
   uint4 words[kWords];
 };
 
-// How many words a tile takes in shared memory; 0 if it cannot go there.
-template <class T, int kColumns>
-BOXLOSS_INLINE int staged_words(const void* data, DType dtype, RowTile tile) {
-  const int bytes = element_bytes(dtype);
-  const bool fits = bytes <= int(sizeof(T)) && reinterpret_cast<uintptr_t>(data) % 16 == 0;
-  return fits && tile.full() ? kThreads * kColumns / int(sizeof(uint4)) * bytes : 0;
+// How many words a full tile takes in shared memory; 0 if it cannot go there. The launch code
+// sets this, since each thread would spend a tenth of its instructions on it.
+template <class T>
+void plan_stage(Output& output, int columns) {
+  const int bytes = element_bytes(output.dtype);
+  const bool fits = bytes <= int(sizeof(T)) && reinterpret_cast<uintptr_t>(output.data) % 16 == 0;
+  output.tile_words = output.data && fits ? kThreads * columns * bytes / sizeof(uint4) : 0;
+}
+
+template <class T>
+void plan_stage(Input& input) {
+  Output rows{const_cast<void*>(input.data), input.dtype};
+  if (input.dims == 1 && input.stride[0] == input.columns && input.column_stride == 1) {
+    plan_stage<T>(rows, input.columns);
+  }
+  input.tile_words = rows.tile_words;
 }
 
 // Construct, share, __syncthreads, read. The steps are apart so that the loads of several
@@ -100,23 +115,20 @@ class RowReader {
   using Shared = Stage<T, kColumns>;
 
  public:
-  BOXLOSS_INLINE RowReader(const Input& input, RowTile tile) : input_(input), tile_(tile) {
-    const bool contiguous =
-        input.dims == 1 && input.stride[0] == kColumns && input.column_stride == 1;
-    count_ = contiguous ? staged_words<T, kColumns>(input.data, input.dtype, tile) : 0;
-    const uint4* from = static_cast<const uint4*>(input.data) + tile.first / kThreads * count_;
+  BOXLOSS_INLINE RowReader(const Input& input, RowTile tile)
+      : input_(input), tile_(tile), count_(tile.full() ? input.tile_words : 0) {
+    const uint4* from = static_cast<const uint4*>(input.data) + tile.own_word(count_);
     BOXLOSS_UNROLL
     for (int i = 0; i < Shared::kWordsPerThread; ++i) {
-      const int word = i * kThreads + threadIdx.x;
-      words_[i] = word < count_ ? __ldg(from + word) : uint4{};
+      if (i * kThreads + threadIdx.x < count_) words_[i] = __ldg(from + i * kThreads);
     }
   }
 
   BOXLOSS_INLINE void share(Shared& stage) const {
+    uint4* to = stage.words + threadIdx.x;
     BOXLOSS_UNROLL
     for (int i = 0; i < Shared::kWordsPerThread; ++i) {
-      const int word = i * kThreads + threadIdx.x;
-      if (word < count_) stage.words[word] = words_[i];
+      if (i * kThreads + threadIdx.x < count_) to[i * kThreads] = words_[i];
     }
   }
 
@@ -132,7 +144,7 @@ class RowReader {
  private:
   const Input& input_;
   RowTile tile_;
-  int count_;
+  unsigned count_;
   uint4 words_[Shared::kWordsPerThread];
 };
 
@@ -143,9 +155,7 @@ class RowWriter {
 
  public:
   BOXLOSS_INLINE RowWriter(const Output& output, RowTile tile)
-      : output_(output),
-        tile_(tile),
-        count_(output.data ? staged_words<T, kColumns>(output.data, output.dtype, tile) : 0) {}
+      : output_(output), tile_(tile), count_(tile.full() ? output.tile_words : 0) {}
 
   BOXLOSS_INLINE void write(const Lanes<T>* row, Shared& stage) const {
     if (count_) {
@@ -156,18 +166,18 @@ class RowWriter {
   }
 
   BOXLOSS_INLINE void flush(const Shared& stage) const {
-    uint4* to = static_cast<uint4*>(output_.data) + tile_.first / kThreads * count_;
+    uint4* to = static_cast<uint4*>(output_.data) + tile_.own_word(count_);
+    const uint4* from = stage.words + threadIdx.x;
     BOXLOSS_UNROLL
     for (int i = 0; i < Shared::kWordsPerThread; ++i) {
-      const int word = i * kThreads + threadIdx.x;
-      if (word < count_) to[word] = stage.words[word];
+      if (i * kThreads + threadIdx.x < count_) to[i * kThreads] = from[i * kThreads];
     }
   }
 
  private:
   const Output& output_;
   RowTile tile_;
-  int count_;
+  unsigned count_;
 };
 
 BOXLOSS_INLINE RowTile first_tile(int64_t rows) { return {int64_t{blockIdx.x} * kThreads, rows}; }
