@@ -57,12 +57,55 @@ struct alignas(64) Tile {
 
 namespace detail {
 
+// Where whole registers beat quads: narrower ones lack cheap blends.
+template <class T, class Stored>
+constexpr bool kInterleaves = std::is_same_v<T, Stored> && sizeof(Lanes<T>) >= 32;
+
+// These two move as many contiguous rows as fill whole registers, and return their number.
+template <int kColumns, class T, class Stored>
+BOXLOSS_INLINE int load_interleaved(const Stored* from, int count, T* to) {
+  int row = 0;
+  if constexpr (kInterleaves<T, Stored>) {
+    constexpr int kLanes = Lanes<T>::kCount;
+    for (; row + kLanes <= count; row += kLanes, from += kColumns * kLanes) {
+      typename Lanes<T>::Real v[kColumns];
+      BOXLOSS_UNROLL
+      for (int i = 0; i < kColumns; ++i) v[i] = quads::load_lanes(from + i * kLanes).real;
+      Interleave<kColumns>::to_columns(v);
+      BOXLOSS_UNROLL
+      for (int i = 0; i < kColumns; ++i) quads::store_as(to + i * kTileRows + row, v[i]);
+    }
+  }
+  return row;
+}
+
+template <int kColumns, class T, class Stored>
+BOXLOSS_INLINE int store_interleaved(const T* from, int count, Stored* to) {
+  int row = 0;
+  if constexpr (kInterleaves<T, Stored>) {
+    constexpr int kLanes = Lanes<T>::kCount;
+    for (; row + kLanes <= count; row += kLanes, to += kColumns * kLanes) {
+      typename Lanes<T>::Real v[kColumns];
+      BOXLOSS_UNROLL
+      for (int i = 0; i < kColumns; ++i) v[i] = quads::load_lanes(from + i * kTileRows + row).real;
+      Interleave<kColumns>::to_rows(v);
+      BOXLOSS_UNROLL
+      for (int i = 0; i < kColumns; ++i) quads::store_as(to + i * kLanes, v[i]);
+    }
+  }
+  return row;
+}
+
 // Copies `count` rows that lie one stride apart.
 template <class T, class Stored>
-void load_run(const Input& input, const Stored* from, int count, T* to) {
+__attribute__((flatten)) void load_run(const Input& input, const Stored* from, int count, T* to) {
   const int64_t stride = input.stride[0], column_stride = input.column_stride;
   const int columns = input.columns;
   int transposed = 0;
+  if (columns >= 4 && stride == columns && column_stride == 1) {
+    transposed =
+        columns == 4 ? load_interleaved<4>(from, count, to) : load_interleaved<5>(from, count, to);
+  }
   if constexpr (std::is_same_v<T, float>) {
     if (columns >= 4 && column_stride == 1) {
       for (; transposed + quads::kLanes <= count; transposed += quads::kLanes) {
@@ -85,12 +128,14 @@ void load_run(const Input& input, const Stored* from, int count, T* to) {
 }
 
 template <class T, class Stored>
-void store_run(const T* from, int columns, int count, Stored* to) {
+__attribute__((flatten)) void store_run(const T* from, int columns, int count, Stored* to) {
   if (columns == 1) {
     for (int row = 0; row < count; ++row) to[row] = Stored(from[row]);
     return;
   }
   int row = 0;
+  if (columns == 4) row = store_interleaved<4>(from, count, to);
+  if (columns == 5) row = store_interleaved<5>(from, count, to);
   if constexpr (std::is_same_v<T, float>) {
     for (; columns >= 4 && row + quads::kLanes <= count; row += quads::kLanes) {
       Stored* rows = to + row * columns;

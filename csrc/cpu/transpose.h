@@ -2,9 +2,7 @@
 // back.
 #pragma once
 
-#include <utility>
-
-#include "math/lanes.h"
+#include "cpu/interleave.h"
 #include "math/storage.h"
 
 namespace boxloss::BOXLOSS_TARGET {
@@ -91,27 +89,21 @@ BOXLOSS_INLINE void scatter(Stored* to, int64_t step, Floats all) {
 }
 
 // Within each quad: runs of kRun lanes from a and b in turn, starting at lane kFirst.
-template <int kRun, int kFirst, int... kLane>
-BOXLOSS_INLINE Floats zip(Floats a, Floats b, std::integer_sequence<int, kLane...>) {
-  constexpr auto source = [](int lane) {
+template <int kRun, int kFirst>
+struct Zip {
+  static constexpr int source(int lane, int lanes) {
     const int run = lane % 4 / kRun;
-    return run % 2 * kLanes + lane / 4 * 4 + kFirst + run / 2 + lane % kRun;
-  };
-#ifdef __clang__
-  return __builtin_shufflevector(a, b, source(kLane)...);
-#else
-  return __builtin_shuffle(a, b, native::FloatMask{source(kLane)...});
-#endif
-}
+    return run % 2 * lanes + lane / 4 * 4 + kFirst + run / 2 + lane % kRun;
+  }
+};
 
 BOXLOSS_INLINE void transpose(Floats (&v)[4]) {
-  constexpr std::make_integer_sequence<int, kLanes> kAll;
-  const Floats a = zip<1, 0>(v[0], v[1], kAll), b = zip<1, 2>(v[0], v[1], kAll);
-  const Floats c = zip<1, 0>(v[2], v[3], kAll), d = zip<1, 2>(v[2], v[3], kAll);
-  v[0] = zip<2, 0>(a, c, kAll);
-  v[1] = zip<2, 2>(a, c, kAll);
-  v[2] = zip<2, 0>(b, d, kAll);
-  v[3] = zip<2, 2>(b, d, kAll);
+  const Floats a = shuffle<Zip<1, 0>>(v[0], v[1]), b = shuffle<Zip<1, 2>>(v[0], v[1]);
+  const Floats c = shuffle<Zip<1, 0>>(v[2], v[3]), d = shuffle<Zip<1, 2>>(v[2], v[3]);
+  v[0] = shuffle<Zip<2, 0>>(a, c);
+  v[1] = shuffle<Zip<2, 2>>(a, c);
+  v[2] = shuffle<Zip<2, 0>>(b, d);
+  v[3] = shuffle<Zip<2, 2>>(b, d);
 }
 
 // `columns` has `pitch` floats from one column to the next. Those before kFirst are not written.
