@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 import boxloss
-from benchmarks import peers, timing
+from benchmarks import peers, report, timing
 from benchmarks.boxes import in_format, sample
 from benchmarks.closed_forms import closed_form, contiguous_columns
 from boxloss._overlaps import _metric_spec
@@ -43,11 +43,11 @@ def measure(arguments: argparse.Namespace) -> Iterator[timing.Row]:
     for metric in ("rotated_iou", "probiou", "iou"):
         for sizes in ((20_000, 100), (100, 20_000)):
             yield row(f"pairwise {metric}", sizes, rivals(metric, *box_sets(sizes)))
-    for sizes in ((200_000, 5_000), (5_000, 200_000)):
+    for sizes in ((200_000, 5_000), (5_000, 200_000), (30, 200_000)):
         ours = partial(boxloss.top_overlaps, *box_sets(sizes), "rotated_iou", k=9)
         yield row("top 9 rotated_iou", sizes, {timing.OURS: ours})
 
 
 if __name__ == "__main__":
     arguments = timing.parser(__doc__).parse_args()
-    timing.report(measure(arguments), arguments)
+    report.write(measure(arguments), arguments)

@@ -111,7 +111,7 @@ def _floor(case: Case, tensors: tuple[Tensor, ...], result: Tensor) -> Call:
         w.nbytes for w in weight
     )
     moved = (1 + case.backward) * read + result.nbytes * case.backward
-    source, copy = pred.new_ones((2, int(moved) // 2), dtype=torch.uint8)
+    source, copy = (pred.new_ones(int(moved) // 8, dtype=torch.float32) for _ in range(2))
 
     def move(*tensors: Tensor) -> Tensor:
         copy.copy_(source)

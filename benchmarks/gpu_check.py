@@ -21,7 +21,7 @@ import torch
 
 ROOT = Path(__file__).resolve().parents[1]
 DRIVER_TESTS = "tests/test_layouts.py tests/test_overlaps.py tests/test_blocks.py"
-SANITIZED = f"-m pytest -qx -m gpu {DRIVER_TESTS} -k 'sizes or strides or matrix_forms'"
+SANITIZED = f"-m pytest -qx -m gpu {DRIVER_TESTS} -k 'sizes or turns or strides or matrix_forms'"
 
 
 def steps(out: Path, whole_grid: bool) -> list[tuple[str, str, int]]:

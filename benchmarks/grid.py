@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from benchmarks import peers, timing
+from benchmarks import peers, report, timing
 from benchmarks.boxes import jittered, sample
 from benchmarks.cases import Case, measure
 from boxloss._overlaps import METRICS
@@ -92,4 +92,4 @@ if __name__ == "__main__":
     )
     arguments = parser.parse_args()
     torch.manual_seed(0)
-    timing.report(rows(arguments), arguments)
+    report.write(rows(arguments), arguments)

@@ -2,7 +2,7 @@
 
 import itertools
 
-from benchmarks import timing
+from benchmarks import report, timing
 from benchmarks.cases import Case, measure
 from boxloss.autograd import LOSS_NAMES
 
@@ -12,6 +12,6 @@ if __name__ == "__main__":
     parser.add_argument("--sizes", nargs="+", type=int, default=[256, 4096, 1 << 20])
     arguments = parser.parse_args()
     cases = itertools.starmap(Case, itertools.product(arguments.losses, arguments.sizes))
-    rows = timing.report((measure(case.name, case, arguments) for case in cases), arguments)
+    rows = report.write((measure(case.name, case, arguments) for case in cases), arguments)
     if arguments.out:
-        timing.plot(rows, arguments)
+        report.plot(rows, arguments)

@@ -18,7 +18,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 import boxloss
-from benchmarks import timing
+from benchmarks import report
 from boxloss.matching import Match, Matcher, Parts
 from boxloss.matching._detectors import WIDEN
 from boxloss.matching._matcher import THRESHOLD
@@ -128,7 +128,7 @@ def main() -> None:
 
     ious = [float(pair.iou(match.box)) for pair, match in zip(pairs, matches, strict=True)]
     error = statistics.stdev(ious) / len(ious) ** 0.5
-    print(timing.hardware("cpu"))
+    print(report.hardware("cpu"))
     print(f"Mean IoU {statistics.mean(ious):.3f} ± {error:.3f} on {len(pairs)} pairs")
     print(f"{statistics.mean(seconds):.2f} s a pair, and at most {max(seconds):.2f} s")
     print(f"Cross-validated, no relocation: {cross_validated(pairs, torch.stack(by_weights)):.3f}")

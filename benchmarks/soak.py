@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 import boxloss
-from benchmarks import timing
+from benchmarks import report
 from benchmarks.boxes import gradient_errors, in_format, jittered, synthetic_boxes
 from boxloss.autograd import LOSS_NAMES, loss_spec
 
@@ -101,7 +101,7 @@ def main() -> None:
     growth = memory_growth(arguments.calls, arguments.device)  # first, while the peak is low
     batches, failures = math.ceil(arguments.pairs / len(FAMILIES) / BATCH), 0
     lines = [
-        f"{timing.hardware(arguments.device)}; {batches * BATCH:,} pairs a row.",
+        f"{report.hardware(arguments.device)}; {batches * BATCH:,} pairs a row.",
         f"Peak memory grew by {growth} KiB over {arguments.calls:,} steps.",
         "",
         "| loss | pairs | not finite | value, 99.9% | worst | gradient, 99.9% | worst |",

@@ -12,7 +12,6 @@ from boxloss._spec import BlockSpec, LossSpec
 from boxloss._targets import raise_on_negative_target
 
 Divisor = float | Tensor
-Gradients = tuple[Tensor | None, Tensor | None]
 
 
 def _new_gradient(tensor: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
@@ -75,7 +74,7 @@ def pairs_backward(
     divisor: Divisor,
     incoming: Tensor,
     needs: Sequence[bool],
-) -> Gradients:
+) -> tuple[Tensor | None, Tensor | None]:
     backend = backend_of(pred)
     shape = pair_shape(spec, pred, target)
     dtype = arithmetic_dtype(pred, target, weight)

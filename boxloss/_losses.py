@@ -13,10 +13,10 @@ from boxloss._spec import (
     KLD_DIRECTIONS,
     ROTATED_FORMATS,
     LossSpec,
+    checked_spec,
     choice,
     flag,
     four_minus,
-    loss_spec,
     number,
 )
 
@@ -68,7 +68,7 @@ class Losses(Generic[Result]):
             *_center(center_weight, center_beta),
             *_angle(ga_weight, ga_lambda),
         )
-        spec = loss_spec("mkiou", options, fmt, ROTATED_FORMATS, reduction)
+        spec = checked_spec("mkiou", options, fmt, ROTATED_FORMATS, reduction)
         return self._evaluate(spec, pred, target, weight, avg_factor)
 
     def gaussian_angle(
@@ -88,7 +88,7 @@ class Losses(Generic[Result]):
         `ga_weight` is its largest value. A larger `ga_lambda` confines it to squarer targets.
         """
         options = _angle(ga_weight, ga_lambda)
-        spec = loss_spec("gaussian_angle", options, fmt, ROTATED_FORMATS, reduction)
+        spec = checked_spec("gaussian_angle", options, fmt, ROTATED_FORMATS, reduction)
         return self._evaluate(spec, pred, target, weight, avg_factor)
 
     def kfiou(
@@ -115,7 +115,7 @@ class Losses(Generic[Result]):
             *_center(center_weight, center_beta),
             *_angle(ga_weight, ga_lambda),
         )
-        spec = loss_spec("kfiou", options, fmt, ROTATED_FORMATS, reduction)
+        spec = checked_spec("kfiou", options, fmt, ROTATED_FORMATS, reduction)
         return self._evaluate(spec, pred, target, weight, avg_factor)
 
     def gwd(
@@ -143,7 +143,7 @@ class Losses(Generic[Result]):
             *_distance(transform, tau),
             *_angle(ga_weight, ga_lambda),
         )
-        spec = loss_spec("gwd", options, fmt, ROTATED_FORMATS, reduction)
+        spec = checked_spec("gwd", options, fmt, ROTATED_FORMATS, reduction)
         return self._evaluate(spec, pred, target, weight, avg_factor)
 
     def kld(
@@ -171,7 +171,7 @@ class Losses(Generic[Result]):
             *_distance(transform, tau),
             *_angle(ga_weight, ga_lambda),
         )
-        spec = loss_spec("kld", options, fmt, ROTATED_FORMATS, reduction)
+        spec = checked_spec("kld", options, fmt, ROTATED_FORMATS, reduction)
         return self._evaluate(spec, pred, target, weight, avg_factor)
 
     def probiou(
@@ -189,7 +189,7 @@ class Losses(Generic[Result]):
     ) -> Result:
         """ProbIoU loss: the Hellinger distance, with variances side**2 / 12 + `min_variance`."""
         options = (number("min_variance", min_variance), *_angle(ga_weight, ga_lambda))
-        spec = loss_spec("probiou", options, fmt, ROTATED_FORMATS, reduction)
+        spec = checked_spec("probiou", options, fmt, ROTATED_FORMATS, reduction)
         return self._evaluate(spec, pred, target, weight, avg_factor)
 
     def rotated_iou(
@@ -205,7 +205,7 @@ class Losses(Generic[Result]):
     ) -> Result:
         """Exact IoU loss: 1 - IoU ("linear"), 1 - IoU**2 ("square") or -ln IoU ("log")."""
         options = (choice("transform", transform, IOU_TRANSFORMS),)
-        spec = loss_spec("rotated_iou", options, fmt, ROTATED_FORMATS, reduction)
+        spec = checked_spec("rotated_iou", options, fmt, ROTATED_FORMATS, reduction)
         return self._evaluate(spec, pred, target, weight, avg_factor)
 
     def coiou(
@@ -221,7 +221,7 @@ class Losses(Generic[Result]):
     ) -> Result:
         """Coverage-IoU loss. `alpha` weighs IoU against coverage of the target."""
         options = (number("alpha", alpha, 0.0, 1.0),)
-        spec = loss_spec("coiou", options, fmt, ALIGNED_FORMATS, reduction)
+        spec = checked_spec("coiou", options, fmt, ALIGNED_FORMATS, reduction)
         return self._evaluate(spec, pred, target, weight, avg_factor)
 
     def iou(
@@ -235,7 +235,7 @@ class Losses(Generic[Result]):
         fmt: str = "xyxy",
     ) -> Result:
         """IoU loss of axis-aligned boxes."""
-        spec = loss_spec("iou", (), fmt, ALIGNED_FORMATS, reduction)
+        spec = checked_spec("iou", (), fmt, ALIGNED_FORMATS, reduction)
         return self._evaluate(spec, pred, target, weight, avg_factor)
 
     def giou(
@@ -249,7 +249,7 @@ class Losses(Generic[Result]):
         fmt: str = "xyxy",
     ) -> Result:
         """Generalised IoU loss."""
-        spec = loss_spec("giou", (), fmt, ALIGNED_FORMATS, reduction)
+        spec = checked_spec("giou", (), fmt, ALIGNED_FORMATS, reduction)
         return self._evaluate(spec, pred, target, weight, avg_factor)
 
     def diou(
@@ -263,7 +263,7 @@ class Losses(Generic[Result]):
         fmt: str = "xyxy",
     ) -> Result:
         """Distance IoU loss."""
-        spec = loss_spec("diou", (), fmt, ALIGNED_FORMATS, reduction)
+        spec = checked_spec("diou", (), fmt, ALIGNED_FORMATS, reduction)
         return self._evaluate(spec, pred, target, weight, avg_factor)
 
     def ciou(
@@ -277,5 +277,5 @@ class Losses(Generic[Result]):
         fmt: str = "xyxy",
     ) -> Result:
         """Complete IoU loss. Its trade-off factor is constant in the gradient."""
-        spec = loss_spec("ciou", (), fmt, ALIGNED_FORMATS, reduction)
+        spec = checked_spec("ciou", (), fmt, ALIGNED_FORMATS, reduction)
         return self._evaluate(spec, pred, target, weight, avg_factor)

@@ -90,7 +90,7 @@ def check_format(fmt: str, formats: Sequence[str]) -> None:
     choice("fmt", fmt, formats)
 
 
-def loss_spec(
+def checked_spec(
     name: str, options: tuple[float, ...], fmt: str, formats: Sequence[str], reduction: str
 ) -> LossSpec:
     if fmt not in formats or reduction not in REDUCTIONS:

@@ -21,7 +21,7 @@ function(boxloss_cuda_architectures requested flags_out description_out)
       set(with_ptx TRUE)
     endif()
     string(REGEX REPLACE "\\+PTX|\\+Tegra" "" requested "${requested}")
-    foreach(family "Volta=7.0" "Turing=7.5" "Ampere=8.0 8.6" "Ada=8.9" "Hopper=9.0"
+    foreach(family "Maxwell=5.0" "Pascal=6.0" "Volta=7.0" "Turing=7.5" "Ampere=8.0 8.6" "Ada=8.9" "Hopper=9.0"
                    "Blackwell=10.0 12.0")
       string(REPLACE "=" ";" family "${family}")
       list(GET family 0 name)
@@ -32,12 +32,18 @@ function(boxloss_cuda_architectures requested flags_out description_out)
     set(numbers "")
     foreach(entry IN LISTS entries)
       string(REGEX REPLACE "^([0-9]+)\\.([0-9])[af]?$" "\\1\\2" number "${entry}")
-      if(NOT number IN_LIST known OR number LESS 70)
-        message(FATAL_ERROR "TORCH_CUDA_ARCH_LIST has '${entry}'. Expected entries such as 8.6 or "
-                            "9.0+PTX, from 7.0 up, that this nvcc knows: ${known}")
+      if(NOT number MATCHES "^[0-9]+$")
+        message(FATAL_ERROR "TORCH_CUDA_ARCH_LIST has '${entry}'; expected such as 8.6 or 9.0+PTX")
+      elseif(number IN_LIST known AND number GREATER_EQUAL 70)
+        list(APPEND numbers ${number})
+      else()  # container images set long lists
+        message(WARNING "Leaving out ${entry} of TORCH_CUDA_ARCH_LIST")
       endif()
-      list(APPEND numbers ${number})
     endforeach()
+    if(NOT numbers)
+      message(FATAL_ERROR "TORCH_CUDA_ARCH_LIST needs an entry from 7.0 up that this nvcc knows: "
+                          "${known}")
+    endif()
   endif()
 
   list(REMOVE_DUPLICATES numbers)

@@ -53,7 +53,8 @@ def arm_program():
 
 class HostCudaLog(ctypes.Structure):
     _fields_ = tuple(
-        (name, ctypes.c_int64) for name in ("launches", "memsets", "stream", "fail_next_launch")
+        (name, ctypes.c_int64)
+        for name in ("launches", "memsets", "stream", "fail_next_launch", "multiprocessors")
     )
 
 

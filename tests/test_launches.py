@@ -8,7 +8,7 @@ from torch.profiler import ProfilerActivity, profile
 
 import boxloss
 from boxloss import _modes
-from tests.helpers import HOST_STREAM, each_loss, pairs
+from tests.helpers import HOST_STREAM, assert_close, each_loss, pairs
 
 
 @each_loss
@@ -27,6 +27,12 @@ def test_vmap_takes_one_launch(host_cuda_log):
     assert host_cuda_log.launches == 1
     torch.func.vmap(torch.func.grad(boxloss.mkiou))(pred, target)
     assert host_cuda_log.launches == 3
+
+
+def test_a_sum_over_more_blocks_than_a_block_has_threads(host_cuda_log, monkeypatch):
+    monkeypatch.setattr(host_cuda_log, "multiprocessors", 9)
+    pred, target = pairs("iou", 80_001)
+    assert_close(boxloss.iou(pred, target), boxloss.reference.iou(pred, target))
 
 
 def test_a_failed_launch_raises(host_cuda_log):

@@ -30,6 +30,23 @@ def test_sizes(kernels, name, count, reduction):
 
 
 @each_kind
+def test_several_turns_of_the_grid(kernels, name):
+    repeats = 2500 if kernels.device == "cuda" else 20  # a card's grid holds about a million rows
+    pred, target = pairs(name, 1001)
+    weight = torch.rand(1001) * (torch.arange(1001) > 600)  # some tiles have no weight at all
+    expected = REFERENCE.run(name, pred, target, weight=weight, avg_factor=1)
+    repeated = (boxes.repeat(repeats, 1) for boxes in (pred, target))
+    loss, *gradients = kernels.run(name, *repeated, weight=weight.repeat(repeats), avg_factor=1)
+    assert_close([loss / repeats, *(gradient[:1001] for gradient in gradients)], list(expected))
+    assert_same(gradients, [gradient[:1001].repeat(repeats, 1) for gradient in gradients])
+
+    metric = "rotated_iou" if name == "mkiou" else "iou"
+    matrix = kernels.call("pairwise", pred.repeat(repeats // 10, 1), target[:128], metric)
+    assert_close(matrix[:1001], REFERENCE.call("pairwise", pred, target[:128], metric))
+    assert_same(matrix, matrix[:1001].repeat(repeats // 10, 1))
+
+
+@each_kind
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_strides(kernels, name, layout, dtype):

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "blocks/list.h"
+#include "cpu/pages.h"
 #include "cpu/threads.h"
 #include "cpu/tile.h"
 
@@ -36,7 +37,10 @@ void block_tile(const BlockCall& call, RowRange range) {
 template <class T>
 void block(const BlockCall& call, int64_t threads) {
   void (*kernel)(const BlockCall&, RowRange) = nullptr;
-  visit(Blocks{}, call.index, [&](auto block) { kernel = block_tile<decltype(block), T>; });
+  visit(Blocks{}, call.index, [&](auto block) {
+    kernel = block_tile<decltype(block), T>;
+    for (int i = 0; i < 2; ++i) prefer_huge_pages(call.outputs[i], call.rows * block.kOutputs[i]);
+  });
   const Chunks chunks(call.rows);
   run_tasks(chunks.count, threads, [&](int64_t chunk) {
     const int64_t end = chunks.end(chunk);

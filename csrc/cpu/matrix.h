@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/overlap_block.h"
+#include "cpu/pages.h"
 #include "cpu/threads.h"
 #include "ranking.h"
 
@@ -34,6 +35,7 @@ void pairwise(const MatrixCall& call, int64_t threads) {
   const int64_t passed = keep_a ? b_tiles.count : a_tiles.count;
   const int64_t per_task = lesser(kTilesPerTask, divide_up(passed, 4 * threads));
   const int64_t groups = divide_up(passed, per_task);
+  prefer_huge_pages({call.values, kDType<T>}, call.batches * call.a_rows * call.b_rows);
 
   with_overlap_kernel<T>(call.formula, [&](auto geometry, auto kernel) {
     run_tasks(call.batches * groups * kept, threads_for(call, threads), [&](int64_t task) {

@@ -1,6 +1,7 @@
 // Drives a loss over aligned pairs: weights, threads and the reduction.
 #pragma once
 
+#include "cpu/pages.h"
 #include "cpu/pair_kernels.h"
 #include "cpu/rescale.h"
 #include "cpu/threads.h"
@@ -100,6 +101,9 @@ ChunkTotal evaluate_pairs(const PairCall& call, const Output& losses, int64_t th
                           Adjust adjust) {
   const PairKernel<T> kernel = kernel_for<T>(call);
   const int columns = call.pred.columns;
+  prefer_huge_pages(losses, call.rows);
+  prefer_huge_pages(call.grad_pred, call.rows * columns);
+  prefer_huge_pages(call.grad_target, call.rows * columns);
   const Chunks chunks(call.rows);
   ChunkTotal of_chunk[Chunks::kMost];
   run_tasks(chunks.count, threads, [&](int64_t chunk) {

@@ -33,7 +33,7 @@ template <class T>
 void rescale(const RescaleCall& call, int64_t threads) {
   constexpr int64_t kRowsWorthThreads = 16384;
   const Input& incoming = call.incoming;
-  const Output output{call.gradient, sizeof(T) == 4 ? DType::kFloat32 : DType::kFloat64};
+  const Output output{call.gradient, kDType<T>};
   if (T(call.divisor) == 0) return store_zeros(call.columns, 0, call.rows, output);
   const T per_divisor = 1 / T(call.divisor);
   const Input input{output.data, output.dtype, call.columns, 1, 1, {call.rows}, {call.columns}};

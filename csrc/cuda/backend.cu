@@ -23,7 +23,9 @@ const char* problem() {
   cudaFuncAttributes attributes;
   const cudaError_t status = cudaFuncGetAttributes(&attributes, probe_kernel);
   cudaGetLastError();
-  return status == cudaSuccess ? "" : cudaGetErrorString(status);
+  // The answer is kept, and a card that is full now may not be later.
+  return status == cudaSuccess || status == cudaErrorMemoryAllocation ? ""
+                                                                      : cudaGetErrorString(status);
 }
 
 }  // namespace boxloss::cuda

@@ -8,13 +8,6 @@
 
 namespace boxloss::BOXLOSS_TARGET {
 
-template <class Box, int kCount>
-struct SharedBoxes {
-  Box boxes[kCount];
-
-  BOXLOSS_INLINE Box& operator[](int index) { return boxes[index]; }
-};
-
 template <class Geometry, class T>
 class Metric {
  public:

@@ -31,7 +31,7 @@ BOXLOSS_INLINE void read_as(const void* data, int64_t offset, int64_t step, Lane
 template <class T, int kColumns>
 BOXLOSS_INLINE void read_values(const void* data, DType dtype, int64_t offset, int64_t step,
                                 Lanes<T>* row) {
-  if (dtype == (sizeof(T) == 4 ? DType::kFloat32 : DType::kFloat64)) {
+  if (dtype == kDType<T>) {
     read_as<T, kColumns, T>(data, offset, step, row);
   } else if (sizeof(T) == 4 && dtype == DType::kFloat16) {
     read_as<T, kColumns, Half>(data, offset, step, row);
@@ -90,22 +90,25 @@ struct Stage {
   uint4 words[kWords];
 };
 
-// How many words a full tile takes in shared memory; 0 if it cannot go there. The launch code
-// sets this, since each thread would spend a tenth of its instructions on it.
+// How many words a full tile of contiguous rows takes in shared memory; 0 if it cannot go there.
 template <class T>
-void plan_stage(Output& output, int columns) {
-  const int bytes = element_bytes(output.dtype);
-  const bool fits = bytes <= int(sizeof(T)) && reinterpret_cast<uintptr_t>(output.data) % 16 == 0;
-  output.tile_words = output.data && fits ? kThreads * columns * bytes / sizeof(uint4) : 0;
+unsigned tile_words(const void* data, DType dtype, int columns) {
+  const int bytes = element_bytes(dtype);
+  const bool fits = bytes <= int(sizeof(T)) && reinterpret_cast<uintptr_t>(data) % 16 == 0;
+  return data && fits ? kThreads * columns * bytes / sizeof(uint4) : 0;
+}
+
+// The launch code calls these, which spares each thread some thirty instructions a tensor.
+template <class T>
+void plan_stage(Input& input) {
+  const bool contiguous =
+      input.dims == 1 && input.stride[0] == input.columns && input.column_stride == 1;
+  input.tile_words = contiguous ? tile_words<T>(input.data, input.dtype, input.columns) : 0;
 }
 
 template <class T>
-void plan_stage(Input& input) {
-  Output rows{const_cast<void*>(input.data), input.dtype};
-  if (input.dims == 1 && input.stride[0] == input.columns && input.column_stride == 1) {
-    plan_stage<T>(rows, input.columns);
-  }
-  input.tile_words = rows.tile_words;
+void plan_stage(Output& output, int columns) {
+  output.tile_words = tile_words<T>(output.data, output.dtype, columns);
 }
 
 // Construct, share, __syncthreads, read. The steps are apart so that the loads of several

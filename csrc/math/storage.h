@@ -79,6 +79,9 @@ using FloatTypes = List<float, double, Half, BFloat16>;
 using ElementTypes = List<float, double, Half, BFloat16, uint8_t, uint8_t, int8_t, uint16_t,
                           int16_t, uint32_t, int32_t, uint64_t, int64_t>;
 
+template <class T>
+constexpr DType kDType = sizeof(T) == 4 ? DType::kFloat32 : DType::kFloat64;  // of the arithmetic
+
 constexpr int element_bytes(DType dtype) {
   int bytes = 0;
   visit(ElementTypes{}, int(dtype), [&](auto element) { bytes = sizeof element; });

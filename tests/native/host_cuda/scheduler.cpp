@@ -22,6 +22,7 @@ thread_local dim3 threadIdx, blockIdx, gridDim;
 // What the tests read and set, through ctypes.
 struct Log {
   int64_t launches, memsets, stream, fail_next_launch;
+  int64_t multiprocessors = 1;  // so that small inputs already outgrow the grid
 };
 [[gnu::visibility("default")]] Log host_cuda_log;
 
@@ -168,6 +169,11 @@ unsigned atomicAdd(unsigned* address, unsigned value) {
   if (fiber().fenced) release(address);
   fiber().last_atomic = address;
   return __atomic_fetch_add(address, value, __ATOMIC_RELAXED);
+}
+
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr, int) {
+  *value = int(host_cuda_log.multiprocessors);
+  return cudaSuccess;
 }
 
 cudaError_t cudaMemsetAsync(void* address, int value, size_t bytes, cudaStream_t stream) {
