@@ -61,6 +61,21 @@ struct BoxTile {
   template <int... kLane>
   BOXLOSS_INLINE V pick_field(const uint8_t* rows, int index,
                               std::integer_sequence<int, kLane...>) const {
+#ifdef __AVX512F__
+    if constexpr (V::kCount == 16) {  // a field fills just eight registers, so permute them all
+      static_assert(kTileRows == 128);
+      const __m512i at = _mm512_cvtepu8_epi32(quads::load_as<__m128i>(rows));
+      const auto among_32 = [&](int first) {
+        return _mm512_permutex2var_ps(_mm512_load_ps(fields[first][index]), at,
+                                      _mm512_load_ps(fields[first + 1][index]));
+      };
+      const auto by_bit = [&](int bit, __m512 clear, __m512 set) {
+        return _mm512_mask_blend_ps(_mm512_test_epi32_mask(at, _mm512_set1_epi32(bit)), clear, set);
+      };
+      return V::of(
+          by_bit(64, by_bit(32, among_32(0), among_32(2)), by_bit(32, among_32(4), among_32(6))));
+    }
+#endif
     return V::of(typename V::Real{field(rows[kLane], index)...});
   }
 };
