@@ -8,6 +8,14 @@
 
 namespace boxloss::BOXLOSS_TARGET {
 
+// On the host, GCC guards a bare shared array of boxes with a flag that the threads race for.
+template <class Box, int kCount>
+struct SharedBoxes {
+  Box boxes[kCount];
+
+  BOXLOSS_INLINE Box& operator[](int index) { return boxes[index]; }
+};
+
 template <class Geometry, class T>
 class Metric {
  public:

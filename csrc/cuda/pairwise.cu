@@ -17,7 +17,7 @@ template <class Geometry, class T>
 __global__ void __launch_bounds__(kThreads, resident_blocks<T>(3))
     pairwise_kernel(const __grid_constant__ PairwiseCall call) {
   using Box = typename Metric<Geometry, T>::Box;
-  __shared__ Box a[kMostBoxes], b[kMostBoxes];
+  __shared__ SharedBoxes<Box, kMostBoxes> a, b;
   __shared__ uint16_t near[kMostPairs];
   __shared__ unsigned near_count;
   const Metric<Geometry, T> metric(call.formula);

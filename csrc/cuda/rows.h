@@ -123,7 +123,8 @@ class RowReader {
     const uint4* from = static_cast<const uint4*>(input.data) + tile.own_word(count_);
     BOXLOSS_UNROLL
     for (int i = 0; i < Shared::kWordsPerThread; ++i) {
-      if (i * kThreads + threadIdx.x < count_) words_[i] = __ldg(from + i * kThreads);
+      // Left unset, a word would hold its registers throughout the kernel.
+      words_[i] = i * kThreads + threadIdx.x < count_ ? __ldg(from + i * kThreads) : uint4{};
     }
   }
 

@@ -47,7 +47,7 @@ template <class Geometry, class T>
 __global__ void __launch_bounds__(kThreads, resident_blocks<T>(3))
     rank_kernel(const __grid_constant__ TopCall call) {
   using Box = typename Metric<Geometry, T>::Box;
-  __shared__ Box b[kThreads];
+  __shared__ SharedBoxes<Box, kThreads> b;
   const Metric<Geometry, T> metric(call.formula);
 
   const int64_t a_tiles = divide_up<int64_t>(call.a_rows, kThreads);
