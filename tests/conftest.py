@@ -33,6 +33,12 @@ def _seeded():
     torch.manual_seed(0)
 
 
+@pytest.fixture(autouse=True)
+def _denormals_are_kept():
+    """torch 2.4's compiled code switches them off for the process, and hypothesis then refuses."""
+    torch.set_flush_denormal(False)
+
+
 def _select(name, monkeypatch):
     if name == "reference":
         return Path(boxloss.reference, "cpu", on_host=True)
