@@ -38,6 +38,8 @@ struct Input {
   int64_t size[kMaxDims];
   int64_t stride[kMaxDims];
   unsigned tile_words;  // see cuda/rows.h
+
+  bool contiguous() const { return dims == 1 && stride[0] == columns && column_stride == 1; }
 };
 
 // Contiguous rows of a floating-point type; `data` is null when they are not wanted.

@@ -23,7 +23,7 @@ from tests.helpers import (
 
 # Computed in 60-digit arithmetic from the matrix and polygon forms.
 KNOWN = json.loads(pathlib.Path(__file__).with_name("known_values.json").read_text())
-GAUSSIAN = [name for name in ROTATED if hasattr(matrix_forms, name)]
+GAUSSIAN = ["mkiou", "gaussian_angle", "kfiou", "gwd", "kld", "probiou"]
 
 
 def test_python_and_the_kernels_list_the_same_losses():

@@ -93,9 +93,7 @@ class Tensor {
 
   // The same for this tensor's shape and type, given its Input. empty_like takes half the time.
   py::object new_alike(const Input& input) const {
-    if (copy_ || input.dims > 1 || input.stride[0] != input.columns || input.column_stride != 1) {
-      return new_empty(shape.all(), dtype);
-    }
+    if (copy_ || !input.contiguous()) return new_empty(shape.all(), dtype);
     return owned(PyObject_CallOneArg(Torch::get().empty_like.ptr(), tensor_.ptr()));
   }
 

@@ -101,9 +101,7 @@ unsigned tile_words(const void* data, DType dtype, int columns) {
 // The launch code calls these, which spares each thread some thirty instructions a tensor.
 template <class T>
 void plan_stage(Input& input) {
-  const bool contiguous =
-      input.dims == 1 && input.stride[0] == input.columns && input.column_stride == 1;
-  input.tile_words = contiguous ? tile_words<T>(input.data, input.dtype, input.columns) : 0;
+  input.tile_words = input.contiguous() ? tile_words<T>(input.data, input.dtype, input.columns) : 0;
 }
 
 template <class T>

@@ -28,15 +28,15 @@ class BoxLoss:
         if text == SMOOTH_L1:
             return
         self.encoded_columns = 0
-        encoded_center = self.options.get("center") == "encoded" and self.options.pop("center")
         try:
             if self.name not in LOSS_NAMES:
                 raise ValueError(f"the loss must be one of {', '.join((*LOSS_NAMES, SMOOTH_L1))}")
             if self.options.keys() & {"fmt", "reduction", "weight", "avg_factor"}:
                 raise ValueError("the detector sets fmt, reduction, weight and avg_factor itself")
-            if encoded_center:
+            if self.options.get("center") == "encoded":
                 if self.name not in ("mkiou", "kfiou"):
                     raise ValueError("only mkiou and kfiou have a centre term to replace")
+                del self.options["center"]
                 self.encoded_columns, self.options["center_weight"] = 2, 0
             self.rotated = loss_spec(self.name, **self.options).fmt == "cxcywha"
         except (TypeError, ValueError) as error:
