@@ -17,7 +17,7 @@ find_package(OpenMP COMPONENTS CXX)
 target_compile_definitions(_C PRIVATE BOXLOSS_WITH_CPU BOXLOSS_THREADED=$<BOOL:${OpenMP_CXX_FOUND}>)
 
 function(add_cpu_backend name)
-  add_library(${name} OBJECT csrc/cpu/backend.cpp)
+  add_library(${name} OBJECT ${BOXLOSS_CPU_SOURCES})
   target_compile_definitions(${name} PRIVATE BOXLOSS_TARGET=${name})
   target_compile_options(${name} PRIVATE ${ARGN})
   target_link_libraries(${name} PRIVATE boxloss_options $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)

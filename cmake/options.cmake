@@ -11,8 +11,8 @@ set(BOXLOSS_AVX2_FLAGS -mavx2 -mfma -mf16c)
 set(BOXLOSS_AVX512_FLAGS ${BOXLOSS_AVX2_FLAGS} -mavx512f -mavx512dq -mavx512vl -mavx512bw
     -Wno-uninitialized $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)  # GCC 12 warns in its own headers
 
-set(BOXLOSS_CUDA_SOURCES backward.cu forward.cu top_overlaps.cu pairwise.cu blocks.cu backend.cu)
-list(TRANSFORM BOXLOSS_CUDA_SOURCES PREPEND ${BOXLOSS_CSRC}/cuda/)
+file(GLOB BOXLOSS_CPU_SOURCES CONFIGURE_DEPENDS ${BOXLOSS_CSRC}/cpu/*.cpp)
+file(GLOB BOXLOSS_CUDA_SOURCES CONFIGURE_DEPENDS ${BOXLOSS_CSRC}/cuda/*.cu)
 
 # csrc/math/lanes.h says why contraction is off.
 add_library(boxloss_options INTERFACE)

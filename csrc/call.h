@@ -5,8 +5,7 @@
 
 namespace boxloss {
 
-constexpr int kMaxDims = 6;     // leading dimensions that cannot be merged into one another
-constexpr int kMaxColumns = 5;  // values in a row
+constexpr int kMaxDims = 6;  // leading dimensions that cannot be merged into one another
 constexpr int kMaxOptions = 8;
 
 enum class DType : int {
@@ -25,7 +24,7 @@ enum class DType : int {
   kInt64,
 };
 
-enum class Format : int { kRadians, kDegrees, kCorners, kCornerSize, kCenterSize };
+using Format = int;  // a place in the kFormats of a kind of box
 
 // A tensor read as rows of `columns` values. Strides count elements, innermost dimension first,
 // and are 0 where the tensor is broadcast. An absent tensor has no columns.
@@ -37,23 +36,27 @@ struct Input {
   int64_t column_stride;
   int64_t size[kMaxDims];
   int64_t stride[kMaxDims];
-  unsigned tile_words;  // see cuda/rows.h
 
-  bool contiguous() const { return dims == 1 && stride[0] == columns && column_stride == 1; }
+  constexpr bool contiguous() const {
+    return dims == 1 && stride[0] == columns && column_stride == 1;
+  }
+  constexpr bool uniform() const { return dims == 1 && stride[0] == 0; }
 };
 
-// Contiguous rows of a floating-point type; `data` is null when they are not wanted.
+// Contiguous rows of a floating-point type, newly allocated; `data` is null when they are not
+// wanted.
 struct Output {
   void* data;
   DType dtype;
-  unsigned tile_words;
 };
 
 // An entry of losses/list.h with its settings.
 struct Formula {
   int index;
+  int kind;  // its place in geometry/kinds.h
   Format format;
   bool similarity;  // an overlap, under the overlaps' rules, instead of a loss
+  bool rounded;  // float64 arithmetic for a float32 result: overlaps compare as they are returned
   union {
     float narrow[kMaxOptions];
     double wide[kMaxOptions];
@@ -68,43 +71,44 @@ struct Divisor {
 };
 
 struct Launch {
-  bool wide;      // arithmetic in float64
-  int64_t queue;  // the thread count on the CPU, the stream on CUDA
+  bool wide;              // arithmetic in float64
+  int64_t queue;          // the thread count on the CPU, the stream on CUDA
+  bool (*interrupted)();  // whether to give up, as after Ctrl-C; null for a short call
 };
 
+// Thrown once `interrupted` has said so.
+struct Interruption {};
+
+// The losses or overlaps of aligned pairs, and in the same pass whichever gradients are wanted.
+//
+// The gradients are already over the divisor. Where that is the number of pairs that count, it is
+// not known in time, so they are over `rows`, and a RescaleCall applies the correction.
 struct PairCall {
   Formula formula;
   int64_t rows;
   Input pred, target, weight;
   Divisor divisor;
-  Output grad_pred, grad_target;
-};
-
-// On the CPU it also writes any gradients that it is given, for a later RescaleCall.
-struct ForwardCall : PairCall {
   bool reduce;
-  Output loss;
-  void* divisor_used;  // CUDA only, optional; in the type of the arithmetic
-  void* scratch;       // Backend::forward_scratch bytes
+  int64_t run;  // if not 0, the one gradient is summed over each run of this many rows
+  Output loss, grad_pred, grad_target;
+  void* scratch;  // Backend::pair_scratch bytes; it starts with the correction, in the loss's type
 };
 
-// Known on the host without waiting only on the CPU; CUDA leaves it at zero.
-struct ForwardResult {
-  double divisor;
-  bool negative_target;
+// Known without waiting only on the CPU.
+struct PairResult {
+  double correction = 1;
+  bool negative = false;  // a target's side or the divisor
 };
 
-struct BackwardCall : PairCall {
-  Input incoming;
-};
-
-// Multiplies the gradients that a forward call wrote by the incoming one, over the divisor.
+// Finishes a gradient that a PairCall kept: kept * correction * incoming, perhaps in place.
 struct RescaleCall {
   int64_t rows;
   int columns;
-  double divisor;
-  Input incoming;
-  void* gradient;
+  const void* kept;
+  double correction;
+  const void* scratch;  // the PairCall's, if the correction is there
+  Input incoming;       // 1 if it is absent
+  Output gradient;
 };
 
 // An entry of blocks/list.h, applied to every row.
@@ -120,28 +124,15 @@ struct BlockCall {
 struct MatrixCall {
   Formula formula;
   int64_t batches, a_rows, b_rows;
-  int64_t k;  // top_overlaps only, like `indices` and `scratch`
   Input a, b;
-  void* values;
-  int64_t* indices;
-  void* scratch;  // Backend::top_scratch bytes
+  Output values;
 };
 
-// A Backend entry from a function template whose argument is the type of the arithmetic.
-#define BOXLOSS_IN_PRECISION(name)                                                           \
-  [](const auto& call, Launch launch) {                                                      \
-    return launch.wide ? name<double>(call, launch.queue) : name<float>(call, launch.queue); \
-  }
-
-struct Backend {
-  ForwardResult (*forward)(const ForwardCall&, Launch);
-  void (*backward)(const BackwardCall&, Launch);
-  void (*rescale)(const RescaleCall&, Launch);  // CPU only
-  void (*block)(const BlockCall&, Launch);
-  void (*pairwise)(const MatrixCall&, Launch);
-  void (*top_overlaps)(const MatrixCall&, Launch);
-  int64_t (*forward_scratch)(int64_t rows);
-  int64_t (*top_scratch)(int64_t batches, int64_t a_rows, int64_t b_rows, int64_t k);
+// Its values have the type of the arithmetic, and k is at most b_rows.
+struct TopCall : MatrixCall {
+  int64_t k;
+  int64_t* indices;
+  void* scratch;  // Backend::top_scratch bytes
 };
 
 }  // namespace boxloss

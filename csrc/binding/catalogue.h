@@ -1,4 +1,4 @@
-// Finds losses, building blocks and formats by name.
+// Finds losses, their options, building blocks and formats by name.
 #pragma once
 
 #include <string_view>
@@ -9,71 +9,84 @@
 
 namespace boxloss {
 
-struct LossEntry {
-  std::string_view name;
-  int columns, options;
-  BOXLOSS_TARGET::Use use;
-};
+using BOXLOSS_TARGET::List;
 
-struct BlockEntry {
-  std::string_view name;
-  const int *inputs, *outputs;
-};
+template <class Item, class... Items>
+constexpr int index_of(List<Items...>) {
+  int index = 0;
+  ((!std::is_same_v<Item, Items> && ++index) && ...);
+  return index;
+}
 
-template <class Entry, int kCount>
-int index_of(const Entry (&entries)[kCount], std::string_view name) {
-  for (int index = 0; index < kCount; ++index) {
-    if (entries[index].name == name) return index;
+// Calls action(item, its index) for the list's item of that name.
+template <class... Items, class Action>
+void visit_named(List<Items...>, std::string_view name, Action action) {
+  int index = 0;
+  const bool found = ((name == Items::kName ? (action(Items{}, index), true) : !++index) || ...);
+  if (!found) throw py::value_error("boxloss has no kernel named " + std::string(name));
+}
+
+template <class Kind>
+Format format_named(std::string_view name) {
+  for (Format format = 0; format < Format(std::size(Kind::kFormats)); ++format) {
+    if (name == Kind::kFormats[format]) return format;
   }
-  throw py::value_error("boxloss kernel: unknown name " + std::string(name));
+  throw py::value_error("boxloss has no kernel for the format " + std::string(name));
 }
 
-template <class>
-struct LossTable;
-template <class... L>
-struct LossTable<BOXLOSS_TARGET::List<L...>> {
-  static constexpr LossEntry kEntries[] = {
-      {L::kName, L::Geometry::kColumns, sizeof(typename L::template Options<float>) / sizeof(float),
-       L::kUse}...};
-  static_assert(((sizeof(typename L::template Options<double>) <= sizeof(Formula::options)) &&
-                 ...));
-};
-
-template <class>
-struct BlockTable;
-template <class... B>
-struct BlockTable<BOXLOSS_TARGET::List<B...>> {
-  static constexpr BlockEntry kEntries[] = {{B::kName, B::kInputs, B::kOutputs}...};
-};
-
-constexpr auto& kLossEntries = LossTable<BOXLOSS_TARGET::Losses>::kEntries;
-constexpr auto& kBlockEntries = BlockTable<BOXLOSS_TARGET::Blocks>::kEntries;
-
-inline Format format_named(std::string_view name) {
-  // In the order of Format.
-  static constexpr struct {
-    std::string_view name;
-  } kFormats[] = {{"cxcywha"}, {"cxcywhr"}, {"xyxy"}, {"xywh"}, {"cxcywh"}};
-  return Format(index_of(kFormats, name));
+inline py::list option_names(const char* listed) {
+  return py::str(listed).attr("replace")(",", " ").attr("split")();
 }
 
-// From the first fields of a boxloss LossSpec: name, options, fmt, similarity.
-inline Formula formula_of(const py::tuple& spec, bool wide) {
-  Formula formula{index_of(kLossEntries, spec[0].cast<std::string_view>()),
-                  format_named(spec[2].cast<std::string_view>()),
-                  spec[3].cast<bool>(),
-                  {}};
-  const py::tuple options = spec[1];
-  require(int(options.size()) == kLossEntries[formula.index].options, "wrong number of options");
-  for (size_t i = 0; i < options.size(); ++i) {
-    const double value = options[i].cast<double>();
-    if (wide) {
-      formula.options.wide[i] = value;
-    } else {
-      formula.options.narrow[i] = float(value);
+// A loss or metric with its settings and precision. Python makes one and keeps it for later calls.
+struct Settings {
+  Formula formula;
+  bool wide, pairwise;
+  int columns;
+
+  Settings(std::string_view name, std::string_view format, bool similarity, const py::dict& options,
+           bool wide, bool rounded)
+      : wide(wide) {
+    const char* listed = nullptr;
+    visit_named(BOXLOSS_TARGET::Losses{}, name, [&](auto loss, int index) {
+      using Kind = typename decltype(loss)::Kind;
+      static_assert(sizeof(typename decltype(loss)::template Options<double>) <=
+                    sizeof formula.options);
+      formula = {index,
+                 index_of<Kind>(BOXLOSS_TARGET::Kinds{}),
+                 format_named<Kind>(format),
+                 similarity,
+                 rounded,
+                 {}};
+      pairwise = loss.kPairwise, columns = Kind::kColumns, listed = loss.kOptionNames;
+    });
+    const py::list names = option_names(listed);
+    require(names.size() == options.size(), "wrong number of options");
+    for (size_t i = 0; i < names.size(); ++i) {
+      const double value = options[names[i]].cast<double>();
+      if (wide) {
+        formula.options.wide[i] = value;
+      } else {
+        formula.options.narrow[i] = float(value);
+      }
     }
   }
-  return formula;
+};
+
+// What the tests hold boxloss/_core/table.py against.
+template <class... L>
+py::dict describe_losses(List<L...>) {
+  using namespace py::literals;
+  py::dict losses;
+  const auto describe = [&](const char* name, const char* kind, const char* options, bool pairwise,
+                            double lowest, bool regrows) {
+    losses[name] = py::dict("kind"_a = kind, "options"_a = option_names(options),
+                            "pairwise"_a = pairwise, "lowest"_a = lowest, "regrows"_a = regrows);
+  };
+  (describe(L::kName, L::Kind::kName, L::kOptionNames, L::kPairwise, L::kLowest,
+            L::kReadsPredSides),
+   ...);
+  return losses;
 }
 
 }  // namespace boxloss

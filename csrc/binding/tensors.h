@@ -1,9 +1,10 @@
-// Reads and allocates tensors through their Python attributes, so that nothing of torch is linked.
-// The checks here keep kernels inside their tensors; boxloss/_checks.py words the errors for users.
+// Reads tensors through their Python attributes, so that nothing of torch is linked.
+// The checks here keep kernels inside their tensors; boxloss/_core/checks.py validates arguments.
 #pragma once
 
 #include <iterator>
 
+#include "backend.h"
 #include "binding/torch.h"
 
 namespace boxloss {
@@ -22,7 +23,6 @@ class Integers {
 
   int size() const { return int(PyTuple_GET_SIZE(tuple_.ptr())); }
   int64_t operator[](int i) const { return PyLong_AsLongLong(PyTuple_GET_ITEM(tuple_.ptr(), i)); }
-  py::object all() const { return tuple_; }
   py::object first(int count) const { return owned(PyTuple_GetSlice(tuple_.ptr(), 0, count)); }
 
  private:
@@ -41,14 +41,6 @@ struct Rows {
     for (int dim = 0; dim < dims; ++dim) product *= shape[dim];
     return product;
   }
-
-  bool leads(const Integers& other) const {
-    if (other.size() < dims) return false;
-    for (int dim = 0; dim < dims; ++dim) {
-      if (other[dim] != shape[dim]) return false;
-    }
-    return true;
-  }
 };
 
 inline void* data_of(py::handle tensor) {
@@ -56,6 +48,19 @@ inline void* data_of(py::handle tensor) {
   const py::object address =
       owned(PyObject_CallMethodNoArgs(tensor.ptr(), Torch::get().data_ptr.ptr()));
   return PyLong_AsVoidPtr(address.ptr());
+}
+
+inline DType dtype_of(py::handle tensor) {
+  const Torch& torch = Torch::get();
+  const py::object type = tensor.attr(torch.dtype);
+  size_t index = 0;
+  while (index < std::size(torch.dtypes) && !type.is(torch.dtypes[index])) ++index;
+  require(index < std::size(torch.dtypes), "unknown dtype");
+  return DType(index);
+}
+
+inline Output output_of(py::handle tensor) {
+  return tensor.is_none() ? Output{} : Output{data_of(tensor), dtype_of(tensor)};
 }
 
 // A tensor, or None.
@@ -66,36 +71,11 @@ class Tensor {
 
   explicit Tensor(py::handle tensor) : tensor_(py::reinterpret_borrow<py::object>(tensor)) {
     if (tensor.is_none()) return;
-    const Torch& torch = Torch::get();
-    shape = Integers(tensor.attr(torch.shape));
-    const py::object type = tensor.attr(torch.dtype);
-    size_t index = 0;
-    while (index < std::size(torch.dtypes) && !type.is(torch.dtypes[index])) ++index;
-    require(index < std::size(torch.dtypes), "unknown dtype");
-    dtype = DType(index);
+    shape = Integers(tensor.attr(Torch::get().shape));
+    dtype = dtype_of(tensor);
   }
 
   explicit operator bool() const { return !tensor_.is_none(); }
-  bool is_float() const { return dtype < DType::kBool; }
-  bool is_cpu() const {
-    return py::object(tensor_.attr(Torch::get().is_cpu)).is(py::handle(Py_True));
-  }
-  py::object device() const { return tensor_.attr(Torch::get().device); }
-  Output output() const { return {data_of(tensor_), dtype}; }
-
-  // An uninitialised, contiguous tensor on this one's device.
-  py::object new_empty(py::handle sizes, DType type) const {
-    const Torch& torch = Torch::get();
-    PyObject* arguments[] = {tensor_.ptr(), sizes.ptr(), torch.dtypes[int(type)].ptr()};
-    return owned(
-        PyObject_VectorcallMethod(torch.new_empty.ptr(), arguments, 2, torch.dtype_keyword.ptr()));
-  }
-
-  // The same for this tensor's shape and type, given its Input. empty_like takes half the time.
-  py::object new_alike(const Input& input) const {
-    if (copy_ || !input.contiguous()) return new_empty(shape.all(), dtype);
-    return owned(PyObject_CallOneArg(Torch::get().empty_like.ptr(), tensor_.ptr()));
-  }
 
   // `columns` is the size of the last dimension, or 0 if every dimension is a leading one.
   // The result is valid while this object lives.
@@ -143,12 +123,22 @@ class Tensor {
   py::object tensor_, copy_;
 };
 
+// Runs Python's signal handlers. If one raises, the error stays set for this thread.
+inline bool signal_raised() {
+  const py::gil_scoped_acquire acquire;
+  return PyErr_CheckSignals() != 0;
+}
+
 // Short calls keep the GIL: waiting to get it back can take far longer than they do.
 template <class Call, class Result>
 Result run(Result (*function)(const Call&, Launch), const Call& call, Launch launch, int64_t work) {
   if (work <= 16384) return function(call, launch);
-  const py::gil_scoped_release release;
-  return function(call, launch);
+  try {
+    const py::gil_scoped_release release;
+    return function(call, {launch.wide, launch.queue, signal_raised});
+  } catch (const Interruption&) {
+    throw py::error_already_set();
+  }
 }
 
 }  // namespace boxloss

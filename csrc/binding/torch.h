@@ -20,16 +20,9 @@ struct Torch {
   static py::handle member(const char* text) {
     return py::object(py::module_::import("torch").attr(text)).release();
   }
-  static py::handle host_scalar(const char* dtype) {
-    using namespace py::literals;
-    return member("empty")(py::tuple(), "dtype"_a = member(dtype), "device"_a = "cpu").release();
-  }
 
   py::handle shape = name("shape"), stride = name("stride"), dtype = name("dtype");
-  py::handle data_ptr = name("data_ptr"), is_cpu = name("is_cpu"), device = name("device");
-  py::handle new_empty = name("new_empty"), empty_like = member("empty_like");
-  py::handle dtype_keyword = py::make_tuple("dtype").release();
-  py::handle host_scalars[2] = {host_scalar("float32"), host_scalar("float64")};
+  py::handle data_ptr = name("data_ptr");
 
   // In the order of DType.
   py::handle dtypes[13] = {

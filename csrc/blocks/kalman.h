@@ -1,8 +1,7 @@
 // The Kalman covariance A - A (A + B)^-1 A of two 2 x 2 matrices, symmetric or not.
 #pragma once
 
-#include "call.h"
-#include "math/lanes.h"
+#include "geometry/kinds.h"
 
 namespace boxloss::BOXLOSS_TARGET {
 

@@ -1,7 +1,7 @@
 // A rotated box as a Gaussian: its centre, and R diag(w^2 / 4, h^2 / 4) R^T.
 #pragma once
 
-#include "geometry/angle.h"
+#include "geometry/kinds.h"
 
 namespace boxloss::BOXLOSS_TARGET {
 

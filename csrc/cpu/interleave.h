@@ -26,12 +26,15 @@ BOXLOSS_INLINE Real shuffle(Real a, Real b) {
   return shuffle<Pattern>(a, b, std::make_integer_sequence<int, kLanesOf<Real>>{});
 }
 
-template <int kColumns>
+// For an odd number of columns, or a power of two.
+template <int kColumns, bool kOdd = kColumns % 2>
 struct Interleave;
 
-// Two rounds of parting the even lanes from the odd ones.
-template <>
-struct Interleave<4> {
+// Rounds of parting the even lanes from the odd ones.
+template <int kColumns>
+struct Interleave<kColumns, false> {
+  static constexpr int kPairs = kColumns / 2;
+
   template <int kFirst>
   struct Unzip {
     static constexpr int source(int lane, int) { return 2 * lane + kFirst; }
@@ -45,41 +48,50 @@ struct Interleave<4> {
   };
 
   template <class Real>
-  static BOXLOSS_INLINE void to_columns(Real (&v)[4]) {
-    BOXLOSS_UNROLL
-    for (int round = 0; round < 2; ++round) {
-      const Real a = v[0], b = v[1], c = v[2], d = v[3];
-      v[0] = shuffle<Unzip<0>>(a, b), v[1] = shuffle<Unzip<0>>(c, d);
-      v[2] = shuffle<Unzip<1>>(a, b), v[3] = shuffle<Unzip<1>>(c, d);
-    }
+  static BOXLOSS_INLINE void to_columns(Real (&v)[kColumns]) {
+    in_rounds(v, [](const Real* from, int i, Real* to) {
+      to[i] = shuffle<Unzip<0>>(from[2 * i], from[2 * i + 1]);
+      to[kPairs + i] = shuffle<Unzip<1>>(from[2 * i], from[2 * i + 1]);
+    });
   }
 
   template <class Real>
-  static BOXLOSS_INLINE void to_rows(Real (&v)[4]) {
+  static BOXLOSS_INLINE void to_rows(Real (&v)[kColumns]) {
+    in_rounds(v, [](const Real* from, int i, Real* to) {
+      to[2 * i] = shuffle<Zip<0>>(from[i], from[kPairs + i]);
+      to[2 * i + 1] = shuffle<Zip<1>>(from[i], from[kPairs + i]);
+    });
+  }
+
+ private:
+  template <class Real, class Step>
+  static BOXLOSS_INLINE void in_rounds(Real (&v)[kColumns], Step step) {
     BOXLOSS_UNROLL
-    for (int round = 0; round < 2; ++round) {
-      const Real a = v[0], b = v[1], c = v[2], d = v[3];
-      v[0] = shuffle<Zip<0>>(a, c), v[1] = shuffle<Zip<1>>(a, c);
-      v[2] = shuffle<Zip<0>>(b, d), v[3] = shuffle<Zip<1>>(b, d);
+    for (int width = 1; width < kColumns; width *= 2) {
+      Real before[kColumns];
+      BOXLOSS_UNROLL
+      for (int i = 0; i < kColumns; ++i) before[i] = v[i];
+      BOXLOSS_UNROLL
+      for (int i = 0; i < kPairs; ++i) step(before, i, v);
     }
   }
 };
 
-// Five shares no factor with the lane count, so a column's values all lie in different lanes.
-// Blends bring them into one register, and one permutation puts them in order.
-template <>
-struct Interleave<5> {
+// An odd number shares no factor with the lane count, so a column's values all lie in different
+// lanes. Blends bring them into one register, and one permutation puts them in order.
+template <int kColumns>
+struct Interleave<kColumns, true> {
   // Takes from b the lanes in which register kRegister of the rows holds column kColumn.
   template <int kRegister, int kColumn>
   struct Blend {
     static constexpr int source(int lane, int lanes) {
-      return lane + lanes * ((kRegister * lanes + lane) % 5 == kColumn);
+      return lane + lanes * ((kRegister * lanes + lane) % kColumns == kColumn);
     }
   };
 
   template <int kColumn>
   struct Order {
-    static constexpr int source(int row, int lanes) { return (5 * row + kColumn) % lanes; }
+    static constexpr int source(int row, int lanes) { return (kColumns * row + kColumn) % lanes; }
   };
 
   template <int kColumn>
@@ -92,8 +104,9 @@ struct Interleave<5> {
   };
 
   template <class Real>
-  static BOXLOSS_INLINE void to_columns(Real (&v)[5]) {
-    const Real rows[5] = {v[0], v[1], v[2], v[3], v[4]};
+  static BOXLOSS_INLINE void to_columns(Real (&v)[kColumns]) {
+    Real rows[kColumns];
+    for_each([&](auto i) { rows[i] = v[i]; });
     for_each([&](auto column) {
       Real mixed = rows[0];
       for_each([&](auto i) { mixed = shuffle<Blend<i, decltype(column){}>>(mixed, rows[i]); });
@@ -102,8 +115,8 @@ struct Interleave<5> {
   }
 
   template <class Real>
-  static BOXLOSS_INLINE void to_rows(Real (&v)[5]) {
-    Real spread[5];
+  static BOXLOSS_INLINE void to_rows(Real (&v)[kColumns]) {
+    Real spread[kColumns];
     for_each([&](auto column) { spread[column] = shuffle<Spread<column>>(v[column], v[column]); });
     for_each([&](auto i) {
       v[i] = spread[0];
@@ -116,7 +129,7 @@ struct Interleave<5> {
   template <int kIndex = 0, class Action>
   static BOXLOSS_INLINE void for_each(Action action) {
     action(std::integral_constant<int, kIndex>{});
-    if constexpr (kIndex < 4) for_each<kIndex + 1>(action);
+    if constexpr (kIndex + 1 < kColumns) for_each<kIndex + 1>(action);
   }
 };
 

@@ -27,26 +27,26 @@ struct Totals {
 };
 
 template <class T>
-using PairKernel = void (*)(const Formula&, PairTile<T>&, int rows, Totals<T>&);
+using PairKernel = void (*)(const Formula&, T gain, PairTile<T>&, int rows, Totals<T>&);
 
-template <class Geometry, class T>
+template <class Kind, class T>
 BOXLOSS_STAGE void prepare_tile(const PairTile<T>& tile, int rows, Format format,
-                                Prepared<Geometry, Lanes<T>>* prepared) {
+                                Prepared<Kind, Lanes<T>>* prepared) {
   using V = Lanes<T>;
-  constexpr int kColumns = Geometry::kColumns;
+  constexpr int kColumns = Kind::kColumns;
   const Denormals kept(Denormals::kKeep);
   for (int row = 0; row < rows; row += V::kCount, ++prepared) {
     tile.gradient.template fetch<T, kColumns>(row);
     V pred[kColumns], target[kColumns];
     tile.pred.get_row(row, pred);
     tile.target.get_row(row, target);
-    *prepared = Prepared<Geometry, V>::of(pred, target, format);
+    *prepared = Prepared<Kind, V>::of(pred, target, format);
   }
 }
 
-template <class Geometry, class T, unsigned kBy>
-BOXLOSS_STAGE void finish_tile(const Prepared<Geometry, Lanes<T>>* prepared,
-                               const Dual<Lanes<T>, kBy>* losses, int rows, RuleSet rules,
+template <class Kind, class T, unsigned kBy>
+BOXLOSS_STAGE void finish_tile(const Prepared<Kind, Lanes<T>>* prepared,
+                               const Dual<Lanes<T>, kBy>* losses, int rows, RuleSet<T> rules,
                                PairTile<T>& tile, Totals<T>& totals) {
   using V = Lanes<T>;
   V sum = 0;
@@ -54,7 +54,7 @@ BOXLOSS_STAGE void finish_tile(const Prepared<Geometry, Lanes<T>>* prepared,
     const auto outcome = finish(*prepared, *losses, tile.weight.get(0, row), rules);
     tile.losses.set(0, row, outcome.loss);
     if constexpr (kBy != kByNothing) tile.pred.set_row(row, outcome.grad_pred);
-    if constexpr (kBy == kByBoth) tile.target.set_row(row, outcome.grad_target);
+    if constexpr (kBy == Kind::kByBoth) tile.target.set_row(row, outcome.grad_target);
     sum = sum + outcome.loss;
     totals.count = totals.count - outcome.counted;  // a true lane is -1
     totals.negative_target = totals.negative_target | outcome.negative_target;
@@ -65,32 +65,20 @@ BOXLOSS_STAGE void finish_tile(const Prepared<Geometry, Lanes<T>>* prepared,
 }
 
 template <class L, class T, unsigned kBy>
-BOXLOSS_STAGE void loss_tile(const Formula& formula, PairTile<T>& tile, int rows,
+BOXLOSS_STAGE void loss_tile(const Formula& formula, T gain, PairTile<T>& tile, int rows,
                              Totals<T>& totals) {
   using V = Lanes<T>;
-  constexpr int kColumns = L::Geometry::kColumns;
-  Prepared<typename L::Geometry, V> prepared[kTileRows / V::kCount];
+  constexpr int kColumns = L::Kind::kColumns;
+  Prepared<typename L::Kind, V> prepared[kTileRows / V::kCount];
   Dual<V, kBy> losses[kTileRows / V::kCount];
   const Evaluator<L, T> evaluator(formula);
   prepare_tile(tile, rows, formula.format, prepared);
   for (int i = 0; i * V::kCount < rows; ++i) {
     tile.next_pred.template fetch<T, kColumns>(i * V::kCount);
     tile.next_target.template fetch<T, kColumns>(i * V::kCount);
-    losses[i] = evaluator.template loss<kBy>(prepared[i]);
+    losses[i] = evaluator.template formula<kBy>(prepared[i]);
   }
-  finish_tile(prepared, losses, rows, RuleSet::of<L>(formula), tile, totals);
-}
-
-template <class L, class T>
-BOXLOSS_STAGE void similarity_tile(const Formula& formula, PairTile<T>& tile, int rows,
-                                   Totals<T>&) {
-  using V = Lanes<T>;
-  Prepared<typename L::Geometry, V> prepared[kTileRows / V::kCount];
-  const Evaluator<L, T> evaluator(formula);
-  prepare_tile(tile, rows, formula.format, prepared);
-  for (int i = 0; i * V::kCount < rows; ++i) {
-    tile.losses.set(0, i * V::kCount, evaluator.similarity(prepared[i]));
-  }
+  finish_tile(prepared, losses, rows, RuleSet<T>::template of<L>(formula, gain), tile, totals);
 }
 
 }  // namespace boxloss::BOXLOSS_TARGET

@@ -1,26 +1,92 @@
 // Runs tasks on OpenMP's threads, which are PyTorch's own.
 #pragma once
 
+#include <time.h>
+
 #include <cstdint>
 
+#include "call.h"
 #include "cpu/denormals.h"
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
 
 namespace boxloss::BOXLOSS_TARGET {
 
+// Lets a long call answer Ctrl-C. Only the calling thread may ask Python; it tells the others.
+class Watch {
+ public:
+  explicit Watch(Launch launch) : interrupted_(launch.interrupted) {}
+
+  // Any thread may call this, and a task that can take long should, every few milliseconds.
+  bool stopped() {
+    if (!interrupted_) return false;
+    if (__atomic_load_n(&stopped_, __ATOMIC_RELAXED)) return true;
+    if (!is_caller()) return false;
+    const int64_t now = milliseconds();
+    if (!asked_) asked_ = now;
+    if (now - asked_ < 100) return false;
+    asked_ = now;
+    const Denormals kept(Denormals::kKeep);  // signal handlers run here
+    const bool stop = interrupted_();
+    __atomic_store_n(&stopped_, stop, __ATOMIC_RELAXED);
+    return stop;
+  }
+
+  void throw_if_stopped() {
+    if (stopped()) throw Interruption{};
+  }
+
+ private:
+  static bool is_caller() {
+#ifdef _OPENMP
+    return omp_get_thread_num() == 0;
+#else
+    return true;
+#endif
+  }
+
+  static int64_t milliseconds() {
+    timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+  }
+
+  bool (*const interrupted_)();
+  int64_t asked_ = 0;
+  bool stopped_ = false;
+};
+
+// Calls task(index) for each index below `count`, unless the watch stops it, and then throws.
 template <class Task>
-void run_tasks(int64_t count, int64_t threads, Task task) {
+void run_tasks(int64_t count, int64_t threads, Watch& watch, Task task) {
+  // Threads take a few tasks at a time, so that the caller is never left waiting for long.
+  const int64_t step = lesser<int64_t>(divide_up(count, 8 * threads), 16);
+  int64_t next = 0;
+  const auto work = [&]() __attribute__((noinline)) {
+    const Denormals flushed(Denormals::kFlush);
+    for (int64_t first; (first = __atomic_fetch_add(&next, step, __ATOMIC_RELAXED)) < count;) {
+      for (int64_t index = first; index < lesser(first + step, count); ++index) {
+        if (watch.stopped()) return;
+        task(index);
+      }
+    }
+  };
   if (threads > 1 && count > 1) {
     // Always the whole team: libgomp ends and restarts threads when its size changes.
 #pragma omp parallel num_threads(int(threads))
-    {
-      const Denormals flushed(Denormals::kFlush);
-#pragma omp for schedule(guided) nowait
-      for (int64_t index = 0; index < count; ++index) task(index);
-    }
+    work();
   } else {
-    const Denormals flushed(Denormals::kFlush);
-    for (int64_t index = 0; index < count; ++index) task(index);
+    work();
   }
+  watch.throw_if_stopped();
+}
+
+template <class Task>
+void run_tasks(int64_t count, Launch launch, Task task) {
+  Watch watch(launch);
+  run_tasks(count, launch.queue, watch, task);
 }
 
 // Rows in chunks that depend on their number alone, so sums do not depend on the thread count.

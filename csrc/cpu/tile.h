@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cpu/transpose.h"
+#include "geometry/kinds.h"
 
 namespace boxloss::BOXLOSS_TARGET {
 
@@ -12,12 +13,16 @@ constexpr int kTileRows = 128;
 struct RowRange {
   int64_t first;
   int count;
+
+  int64_t operator[](int i) const { return first + i; }
 };
 
 // Rows picked from among many that have no weight.
 struct RowList {
   int64_t rows[kTileRows];
   int count = 0;
+
+  int64_t operator[](int i) const { return rows[i]; }
 };
 
 template <class T, int kColumns = kMaxColumns>
@@ -47,6 +52,17 @@ struct alignas(64) Tile {
     for (int row = 0; row < count; row += V::kCount) set(0, row, value);
   }
 
+  BOXLOSS_INLINE T sum(int column, int begin, int end) const {
+    T total = 0;
+    if (end - begin >= V::kCount) {
+      V lanes = 0;
+      for (; begin + V::kCount <= end; begin += V::kCount) lanes = lanes + get(column, begin);
+      for (int lane = 0; lane < V::kCount; ++lane) total += lanes.real[lane];
+    }
+    for (; begin < end; ++begin) total += at[column][begin];
+    return total;
+  }
+
   // Zeros the lanes after the last row, up to a whole register.
   BOXLOSS_INLINE void pad(int columns, int count) {
     for (int row = count; row % V::kCount; ++row) {
@@ -58,14 +74,21 @@ struct alignas(64) Tile {
 namespace detail {
 
 // Where whole registers beat quads: narrower ones lack cheap blends.
-template <class T, class Stored>
-constexpr bool kInterleaves = std::is_same_v<T, Stored> && sizeof(Lanes<T>) >= 32;
+template <class T, class Stored, int kColumns>
+constexpr bool kInterleaves = std::is_same_v<T, Stored> && sizeof(Lanes<T>) >= 32 &&
+                              (kColumns % 2 || count_bits(kColumns) == 1);
+
+// Calls `action` with a kind of box that has this many columns, if there is one.
+template <class Action, class... Kind>
+BOXLOSS_INLINE void with_columns(List<Kind...>, int columns, Action action) {
+  ((Kind::kColumns == columns && (action(Kind{}), true)) || ...);
+}
 
 // These two move as many contiguous rows as fill whole registers, and return their number.
 template <int kColumns, class T, class Stored>
 BOXLOSS_INLINE int load_interleaved(const Stored* from, int count, T* to) {
   int row = 0;
-  if constexpr (kInterleaves<T, Stored>) {
+  if constexpr (kInterleaves<T, Stored, kColumns>) {
     constexpr int kLanes = Lanes<T>::kCount;
     for (; row + kLanes <= count; row += kLanes, from += kColumns * kLanes) {
       typename Lanes<T>::Real v[kColumns];
@@ -82,7 +105,7 @@ BOXLOSS_INLINE int load_interleaved(const Stored* from, int count, T* to) {
 template <int kColumns, class T, class Stored>
 BOXLOSS_INLINE int store_interleaved(const T* from, int count, Stored* to) {
   int row = 0;
-  if constexpr (kInterleaves<T, Stored>) {
+  if constexpr (kInterleaves<T, Stored, kColumns>) {
     constexpr int kLanes = Lanes<T>::kCount;
     for (; row + kLanes <= count; row += kLanes, to += kColumns * kLanes) {
       typename Lanes<T>::Real v[kColumns];
@@ -102,18 +125,21 @@ __attribute__((flatten)) void load_run(const Input& input, const Stored* from, i
   const int64_t stride = input.stride[0], column_stride = input.column_stride;
   const int columns = input.columns;
   int transposed = 0;
-  if (columns >= 4 && stride == columns && column_stride == 1) {
-    transposed =
-        columns == 4 ? load_interleaved<4>(from, count, to) : load_interleaved<5>(from, count, to);
+  if (stride == columns && column_stride == 1) {
+    with_columns(Kinds{}, columns,
+                 [&](auto kind) { transposed = load_interleaved<kind.kColumns>(from, count, to); });
   }
   if constexpr (std::is_same_v<T, float>) {
-    if (columns >= 4 && column_stride == 1) {
-      for (; transposed + quads::kLanes <= count; transposed += quads::kLanes) {
-        const Stored* rows = from + transposed * stride;
-        quads::rows_to_columns(rows, stride, to + transposed, kTileRows);
-        if (columns == 5)
-          quads::rows_to_columns<3>(rows + 1, stride, to + kTileRows + transposed, kTileRows);
+    if (columns >= 4 && column_stride == 1 && stride != 0) {
+      const int end = transposed + (count - transposed) / quads::kLanes * quads::kLanes;
+      for (int next = 0; next < columns; next += 4) {
+        const int column = lesser(next, columns - 4);  // the last four may overlap the others
+        for (int row = transposed; row < end; row += quads::kLanes) {
+          quads::rows_to_columns(from + row * stride + column, stride,
+                                 to + column * kTileRows + row, kTileRows);
+        }
       }
+      transposed = end;
     }
   }
   for (int column = 0; column < columns; ++column, from += column_stride, to += kTileRows) {
@@ -134,16 +160,15 @@ __attribute__((flatten)) void store_run(const T* from, int columns, int count, S
     return;
   }
   int row = 0;
-  if (columns == 4) row = store_interleaved<4>(from, count, to);
-  if (columns == 5) row = store_interleaved<5>(from, count, to);
+  with_columns(Kinds{}, columns,
+               [&](auto kind) { row = store_interleaved<kind.kColumns>(from, count, to); });
   if constexpr (std::is_same_v<T, float>) {
     for (; columns >= 4 && row + quads::kLanes <= count; row += quads::kLanes) {
-      Stored* rows = to + row * columns;
-      quads::columns_to_rows(from + row, kTileRows, rows, columns);
-      if (columns == 4) continue;
-      BOXLOSS_UNROLL
-      for (int i = 0; i < quads::kLanes; ++i)
-        rows[5 * i + 4] = Stored(from[4 * kTileRows + row + i]);
+      for (int next = 0; next < columns; next += 4) {
+        const int column = lesser(next, columns - 4);
+        quads::columns_to_rows(from + column * kTileRows + row, kTileRows,
+                               to + row * columns + column, columns);
+      }
     }
   }
   for (int column = 0; column < columns; ++column) {
@@ -175,7 +200,7 @@ void load(const Input& input, const RowList& list, Tile<T, kColumns>& tile) {
   visit(ElementTypes{}, int(input.dtype), [&](auto element) {
     const auto* data = static_cast<const decltype(element)*>(input.data);
     for (int i = 0; i < list.count; ++i) {
-      const auto* row = data + row_offset(input, list.rows[i]);
+      const auto* row = data + row_offset(input, list[i]);
       for (int column = 0; column < input.columns; ++column) {
         tile.at[column][i] = T(row[column * input.column_stride]);
       }
@@ -199,7 +224,7 @@ void store(const Tile<T, kColumns>& tile, int columns, const RowList& list, cons
   visit(FloatTypes{}, int(output.dtype), [&](auto element) {
     using Stored = decltype(element);
     for (int i = 0; i < list.count; ++i) {
-      Stored* row = static_cast<Stored*>(output.data) + list.rows[i] * columns;
+      Stored* row = static_cast<Stored*>(output.data) + list[i] * columns;
       for (int column = 0; column < columns; ++column) row[column] = Stored(tile.at[column][i]);
     }
   });

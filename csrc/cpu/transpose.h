@@ -106,15 +106,15 @@ BOXLOSS_INLINE void transpose(Floats (&v)[4]) {
   v[3] = shuffle<Zip<2, 2>>(b, d);
 }
 
-// `columns` has `pitch` floats from one column to the next. Those before kFirst are not written.
-template <int kFirst = 0, class Stored>
+// `columns` has `pitch` floats from one column to the next.
+template <class Stored>
 BOXLOSS_INLINE void rows_to_columns(const Stored* rows, int64_t stride, float* columns, int pitch) {
   Floats v[4];
   BOXLOSS_UNROLL
   for (int i = 0; i < 4; ++i) v[i] = gather(rows + i * stride, 4 * stride);
   transpose(v);
   BOXLOSS_UNROLL
-  for (int i = kFirst; i < 4; ++i) store_as(columns + i * pitch, v[i]);
+  for (int i = 0; i < 4; ++i) store_as(columns + i * pitch, v[i]);
 }
 
 template <class Stored>

@@ -1,19 +1,10 @@
 // The CUDA backend's table, and the check that this build can run on the current device.
-#include "cuda/backend.h"
+#include "backend.h"
 #include "cuda/launch.h"
 
 namespace boxloss::cuda {
 
-extern const Backend kBackend = {
-    BOXLOSS_IN_PRECISION(forward),
-    BOXLOSS_IN_PRECISION(backward),
-    nullptr,
-    BOXLOSS_IN_PRECISION(block),
-    BOXLOSS_IN_PRECISION(pairwise),
-    BOXLOSS_IN_PRECISION(top_overlaps),
-    forward_scratch,
-    top_scratch,
-};
+extern const Backend kBackend = {BOXLOSS_ENTRIES(BOXLOSS_ADDRESS)};
 
 __global__ void probe_kernel() {}
 

@@ -20,6 +20,12 @@ constexpr int resident_blocks(int in_float32) {
   return sizeof(T) == 4 ? in_float32 : 1;
 }
 
+BOXLOSS_INLINE unsigned lane() { return threadIdx.x % kWarp; }
+BOXLOSS_INLINE int64_t warp_index() {
+  return blockIdx.x * (kThreads / kWarp) + threadIdx.x / kWarp;
+}
+BOXLOSS_INLINE int64_t warp_count() { return gridDim.x * (kThreads / kWarp); }
+
 inline void check(cudaError_t status, const char* what) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // so that it is not reported again

@@ -1,6 +1,6 @@
 // Every overlap of two sets of boxes. A block prepares a tile of each set in shared memory,
 // writes the zeros of far pairs, and then shares the near pairs evenly among its threads.
-#include "cuda/backend.h"
+#include "backend.h"
 #include "cuda/metric.h"
 
 namespace boxloss::BOXLOSS_TARGET {
@@ -13,14 +13,15 @@ struct PairwiseCall : MatrixCall {
   int64_t a_tiles, b_tiles;
 };
 
-template <class Geometry, class T>
-__global__ void __launch_bounds__(kThreads, resident_blocks<T>(3))
+template <class L, class T>
+__global__ void __launch_bounds__(kThreads, resident_blocks<T>(2))
     pairwise_kernel(const __grid_constant__ PairwiseCall call) {
-  using Box = typename Metric<Geometry, T>::Box;
-  __shared__ SharedBoxes<Box, kMostBoxes> a, b;
+  using Kind = typename L::Kind;
+  __shared__ SharedArray<typename Evaluator<L, T>::Box, 2 * kMostBoxes> boxes;  // a's, then b's
+  __shared__ SharedArray<Extent<Lanes<T>>, 2 * kMostBoxes> extents;
   __shared__ uint16_t near[kMostPairs];
   __shared__ unsigned near_count;
-  const Metric<Geometry, T> metric(call.formula);
+  const Evaluator<L, T> metric(call.formula);
 
   const int64_t tiles = call.batches * call.a_tiles * call.b_tiles;
   for (int64_t tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
@@ -29,24 +30,27 @@ __global__ void __launch_bounds__(kThreads, resident_blocks<T>(3))
     const int64_t b_first = (tile - band * call.b_tiles) * call.b_tile;
     const int a_count = int(lesser<int64_t>(call.a_tile, call.a_rows - a_first));
     const int b_count = int(lesser<int64_t>(call.b_tile, call.b_rows - b_first));
-    T* out = static_cast<T*>(call.values) + (batch * call.a_rows + a_first) * call.b_rows + b_first;
+    const int64_t corner = (batch * call.a_rows + a_first) * call.b_rows + b_first;
 
     __syncthreads();
     const int slot = threadIdx.x % kMostBoxes;
-    if (threadIdx.x < kMostBoxes) {
-      if (slot < a_count) a[slot] = metric.read(call.a, batch * call.a_rows + a_first + slot);
-    } else if (slot < b_count) {
-      b[slot] = metric.read(call.b, batch * call.b_rows + b_first + slot);
+    const bool of_a = threadIdx.x < kMostBoxes;
+    if (slot < (of_a ? a_count : b_count)) {
+      const int64_t first = of_a ? batch * call.a_rows + a_first : batch * call.b_rows + b_first;
+      const auto box = read_box<Kind, T>(of_a ? call.a : call.b, first + slot, call.formula.format);
+      boxes[threadIdx.x] = box;
+      if constexpr (kSkipsFarPairs<L>)
+        extents[threadIdx.x] = Kind::extent(box, call.formula.format);
     }
     if (threadIdx.x == 0) near_count = 0;
     __syncthreads();
 
     unsigned pairs = a_count * b_count;
-    if (metric.skips_far_pairs()) {
+    if constexpr (kSkipsFarPairs<L>) {
       for (unsigned pair = threadIdx.x; pair < pairs; pair += kThreads) {
         const unsigned i = pair / b_count, j = pair % b_count;
-        if (metric.surely_zero(a[i], b[j])) {
-          out[i * call.b_rows + j] = 0;
+        if (apart(extents[i], extents[kMostBoxes + j])) {
+          write_element(call.values, corner + i * call.b_rows + j, T(0));
         } else {
           near[atomicAdd(&near_count, 1u)] = uint16_t(pair);
         }
@@ -55,26 +59,25 @@ __global__ void __launch_bounds__(kThreads, resident_blocks<T>(3))
       pairs = near_count;
     }
     for (unsigned place = threadIdx.x; place < pairs; place += kThreads) {
-      const unsigned pair = metric.skips_far_pairs() ? near[place] : place;
+      const unsigned pair = kSkipsFarPairs<L> ? near[place] : place;
       const unsigned i = pair / b_count, j = pair % b_count;
-      out[i * call.b_rows + j] = metric(a[i], b[j]);
+      const T value = metric.similarity(boxes[i], boxes[kMostBoxes + j]).real;
+      write_element(call.values, corner + i * call.b_rows + j, value);
     }
   }
 }
 
-template <class T>
-void pairwise(const MatrixCall& matrix, int64_t stream) {
+void pairwise(const MatrixCall& matrix, Launch on) {
   PairwiseCall call{matrix};
   call.b_tile = int(lesser<int64_t>(kMostBoxes, call.b_rows));
   call.a_tile = lesser(kMostBoxes, kMostPairs / call.b_tile);
   call.a_tiles = divide_up<int64_t>(call.a_rows, call.a_tile);
   call.b_tiles = divide_up<int64_t>(call.b_rows, call.b_tile);
-  auto* kernel = pairwise_kernel<Aligned, T>;
-  if (call.a.columns == Rotated::kColumns) kernel = pairwise_kernel<Rotated, T>;
-  launch(kernel, blocks_for(call.batches * call.a_tiles * call.b_tiles), stream, call);
+  visit_metric(call.formula.index, [&](auto metric) {
+    using L = decltype(metric);
+    launch(on.wide ? pairwise_kernel<L, double> : pairwise_kernel<L, float>,
+           blocks_for(call.batches * call.a_tiles * call.b_tiles), on.queue, call);
+  });
 }
-
-template void pairwise<float>(const MatrixCall&, int64_t);
-template void pairwise<double>(const MatrixCall&, int64_t);
 
 }  // namespace boxloss::BOXLOSS_TARGET

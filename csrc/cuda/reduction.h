@@ -27,21 +27,32 @@ struct RunningSum {
   }
 };
 
-// The ticket counter takes the place of one total, ahead of the others.
+// The start of the scratch. The blocks' totals follow.
+struct alignas(16) ScratchHeader {
+  double correction;  // see PairCall
+  unsigned tickets;
+};
+
 constexpr int64_t scratch_bytes(int blocks) {
-  return blocks > 1 ? (1 + blocks) * sizeof(Total<double>) : 0;
+  return sizeof(ScratchHeader) + blocks * sizeof(Total<double>);
+}
+
+// The result is lane 0's.
+template <class T>
+BOXLOSS_INLINE T warp_sum(T value) {
+  BOXLOSS_UNROLL
+  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
+    value += __shfl_down_sync(~0u, value, distance);
+  }
+  return value;
 }
 
 // The result is thread 0's. A barrier must separate two calls.
 template <class T>
 BOXLOSS_INLINE Total<T> block_total(Total<T> total) {
   __shared__ Total<T> of_warp[kThreads / kWarp];
-  BOXLOSS_UNROLL
-  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
-    total.sum += __shfl_down_sync(~0u, total.sum, distance);
-    total.count += __shfl_down_sync(~0u, total.count, distance);
-  }
-  if (threadIdx.x % kWarp == 0) of_warp[threadIdx.x / kWarp] = total;
+  total = {warp_sum(total.sum), warp_sum(total.count)};
+  if (lane() == 0) of_warp[threadIdx.x / kWarp] = total;
   __syncthreads();
   if (threadIdx.x == 0) {
     for (int warp = 1; warp < kThreads / kWarp; ++warp) {
@@ -58,13 +69,14 @@ BOXLOSS_INLINE bool grid_total(Total<T>& total, void* scratch) {
   total = block_total(total);
   if (gridDim.x == 1) return threadIdx.x == 0;
 
-  volatile Total<T>* of_block = static_cast<Total<T>*>(scratch) + 1;  // volatile: not from L1
+  auto* header = static_cast<ScratchHeader*>(scratch);
+  volatile Total<T>* of_block = reinterpret_cast<Total<T>*>(header + 1);  // volatile: not from L1
   bool is_last = false;
   if (threadIdx.x == 0) {
     of_block[blockIdx.x].sum = total.sum;
     of_block[blockIdx.x].count = total.count;
     __threadfence();  // publishes this block's total
-    is_last = atomicAdd(static_cast<unsigned*>(scratch), 1u) == gridDim.x - 1;
+    is_last = atomicAdd(&header->tickets, 1u) == gridDim.x - 1;
     __threadfence();  // and brings in the others
   }
   if (!__syncthreads_or(is_last)) return false;

@@ -1,8 +1,7 @@
 // Moves one row per thread between memory and registers.
 //
-// Rows of five values straddle the 16-byte words that memory is best read in. A full tile of
-// contiguous rows therefore passes through shared memory as whole words, whatever its element
-// type. Any other layout is read by each thread for itself.
+// Each thread reads its own row: the cache merges a warp's loads. Stores are not merged so well, so
+// a warp passes its rows through shared memory and writes them as 16-byte words.
 #pragma once
 
 #include "cuda/launch.h"
@@ -55,134 +54,91 @@ BOXLOSS_INLINE void read_row(const Input& input, int64_t index, Lanes<T>* row) {
                            row);
 }
 
-template <class T, int kColumns>
-BOXLOSS_INLINE void write_values(const Lanes<T>* row, void* data, DType dtype, int64_t offset) {
-  visit(FloatTypes{}, int(dtype), [&](auto element) {
-    using Stored = decltype(element);
-    if constexpr (sizeof(Stored) <= sizeof(T)) {
-      BOXLOSS_UNROLL
-      for (int column = 0; column < kColumns; ++column) {
-        static_cast<Stored*>(data)[offset + column] = Stored(row[column].real);
-      }
-    }
-  });
+// Whether read_plain_row can read it.
+template <class T>
+bool is_plain(const Input& input) {
+  const bool by_words = input.columns * sizeof(T) % sizeof(uint4) == 0;
+  return input.contiguous() && input.dtype == kDType<T> &&
+         (!by_words || reinterpret_cast<uintptr_t>(input.data) % sizeof(uint4) == 0);
 }
 
-// The rows of one block: thread i has row first + i, if that is below `end`.
-struct RowTile {
+template <class T, int kColumns>
+struct Row {
+  static constexpr int kWords =
+      kColumns * sizeof(T) % sizeof(uint4) ? 0 : kColumns * sizeof(T) / sizeof(uint4);
+
+  T at[kColumns];
+};
+
+template <class T, int kColumns>
+BOXLOSS_INLINE void read_plain_row(const Input& input, int64_t index, Lanes<T>* row) {
+  constexpr int kWords = Row<T, kColumns>::kWords;
+  if constexpr (kWords > 0) {
+    uint4 words[kWords];
+    BOXLOSS_UNROLL
+    for (int i = 0; i < kWords; ++i)
+      words[i] = __ldg(static_cast<const uint4*>(input.data) + index * kWords + i);
+    const auto values = bit_cast<Row<T, kColumns>>(words);
+    BOXLOSS_UNROLL
+    for (int column = 0; column < kColumns; ++column) row[column] = values.at[column];
+  } else {
+    read_as<T, kColumns, T>(input.data, index * kColumns, 1, row);
+  }
+}
+
+template <class T, int kColumns>
+BOXLOSS_INLINE void write_row(const Lanes<T>* row, const Output& output, int64_t index) {
+  BOXLOSS_UNROLL
+  for (int column = 0; column < kColumns; ++column) {
+    write_element(output, index * kColumns + column, row[column].real);
+  }
+}
+
+// The rows of one warp: lane i has row first + i, if that is below `end`.
+struct WarpRows {
   int64_t first, end;
 
-  BOXLOSS_INLINE int64_t row() const { return first + threadIdx.x; }
+  BOXLOSS_INLINE int64_t row() const { return first + lane(); }
   BOXLOSS_INLINE bool has_row() const { return row() < end; }
-  BOXLOSS_INLINE bool full() const { return first + kThreads <= end; }
+  BOXLOSS_INLINE bool full() const { return first + kWarp <= end; }
 
-  // The first word that this thread moves, where each tile has `words` of them.
-  BOXLOSS_INLINE uint64_t own_word(unsigned words) const {
-    return uint64_t(first) / kThreads * words + threadIdx.x;
-  }
+  static BOXLOSS_INLINE WarpRows first_of(int64_t rows) { return {warp_index() * kWarp, rows}; }
+  BOXLOSS_INLINE bool remain() const { return first < end; }
+  BOXLOSS_INLINE void advance() { first += warp_count() * kWarp; }
 };
 
-template <class T, int kColumns>
-struct Stage {
-  static constexpr int kWords = kThreads * kColumns * sizeof(T) / sizeof(uint4);
-  static constexpr int kWordsPerThread = divide_up(kWords, kThreads);
-
-  uint4 words[kWords];
-};
-
-// How many words a full tile of contiguous rows takes in shared memory; 0 if it cannot go there.
-template <class T>
-unsigned tile_words(const void* data, DType dtype, int columns) {
-  const int bytes = element_bytes(dtype);
-  const bool fits = bytes <= int(sizeof(T)) && reinterpret_cast<uintptr_t>(data) % 16 == 0;
-  return data && fits ? kThreads * columns * bytes / sizeof(uint4) : 0;
-}
-
-// The launch code calls these, which spares each thread some thirty instructions a tensor.
-template <class T>
-void plan_stage(Input& input) {
-  input.tile_words = input.contiguous() ? tile_words<T>(input.data, input.dtype, input.columns) : 0;
-}
-
-template <class T>
-void plan_stage(Output& output, int columns) {
-  output.tile_words = tile_words<T>(output.data, output.dtype, columns);
-}
-
-// Construct, share, __syncthreads, read. The steps are apart so that the loads of several
-// readers are in flight together.
-template <class T, int kColumns>
-class RowReader {
-  using Shared = Stage<T, kColumns>;
-
+// A block's shared memory for writing rows of up to kMost columns.
+template <class T, int kMost>
+class Stage {
  public:
-  BOXLOSS_INLINE RowReader(const Input& input, RowTile tile)
-      : input_(input), tile_(tile), count_(tile.full() ? input.tile_words : 0) {
-    const uint4* from = static_cast<const uint4*>(input.data) + tile.own_word(count_);
-    BOXLOSS_UNROLL
-    for (int i = 0; i < Shared::kWordsPerThread; ++i) {
-      // Left unset, a word would hold its registers throughout the kernel.
-      words_[i] = i * kThreads + threadIdx.x < count_ ? __ldg(from + i * kThreads) : uint4{};
+  // Every lane of the warp calls this.
+  template <int kColumns = kMost>
+  BOXLOSS_INLINE void write(const Lanes<T>* row, const Output& output, WarpRows rows) {
+    if (!rows.full() || output.dtype != kDType<T>) {
+      if (rows.has_row()) write_row<T, kColumns>(row, output, rows.row());
+      return;
     }
-  }
-
-  BOXLOSS_INLINE void share(Shared& stage) const {
-    uint4* to = stage.words + threadIdx.x;
+    Row<T, kColumns> values;
     BOXLOSS_UNROLL
-    for (int i = 0; i < Shared::kWordsPerThread; ++i) {
-      if (i * kThreads + threadIdx.x < count_) to[i * kThreads] = words_[i];
-    }
-  }
-
-  // Only for a thread that has a row.
-  BOXLOSS_INLINE void read(const Shared& stage, Lanes<T>* row) const {
-    if (count_) {
-      read_values<T, kColumns>(stage.words, input_.dtype, threadIdx.x * kColumns, 1, row);
+    for (int column = 0; column < kColumns; ++column) values.at[column] = row[column].real;
+    uint4* to = reinterpret_cast<uint4*>(static_cast<T*>(output.data) + rows.first * kColumns);
+    if constexpr (sizeof values == sizeof(uint4)) {
+      to[lane()] = bit_cast<uint4>(values);
     } else {
-      read_row<T, kColumns>(input_, tile_.row(), row);
+      constexpr int kWords = kWarp * sizeof values / sizeof(uint4);
+      uint4* staged = words_[threadIdx.x / kWarp];
+      reinterpret_cast<Row<T, kColumns>*>(staged)[lane()] = values;
+      __syncwarp();
+      BOXLOSS_UNROLL
+      for (int first = 0; first < kWords; first += kWarp) {
+        if (first + lane() < kWords) to[first + lane()] = staged[first + lane()];
+      }
+      __syncwarp();
     }
   }
 
  private:
-  const Input& input_;
-  RowTile tile_;
-  unsigned count_;
-  uint4 words_[Shared::kWordsPerThread];
+  uint4 words_[kThreads / kWarp][kWarp * kMost * sizeof(T) / sizeof(uint4)];
 };
-
-// Construct, write, __syncthreads, flush.
-template <class T, int kColumns>
-class RowWriter {
-  using Shared = Stage<T, kColumns>;
-
- public:
-  BOXLOSS_INLINE RowWriter(const Output& output, RowTile tile)
-      : output_(output), tile_(tile), count_(tile.full() ? output.tile_words : 0) {}
-
-  BOXLOSS_INLINE void write(const Lanes<T>* row, Shared& stage) const {
-    if (count_) {
-      write_values<T, kColumns>(row, stage.words, output_.dtype, threadIdx.x * kColumns);
-    } else if (output_.data && tile_.has_row()) {
-      write_values<T, kColumns>(row, output_.data, output_.dtype, tile_.row() * kColumns);
-    }
-  }
-
-  BOXLOSS_INLINE void flush(const Shared& stage) const {
-    uint4* to = static_cast<uint4*>(output_.data) + tile_.own_word(count_);
-    const uint4* from = stage.words + threadIdx.x;
-    BOXLOSS_UNROLL
-    for (int i = 0; i < Shared::kWordsPerThread; ++i) {
-      if (i * kThreads + threadIdx.x < count_) to[i * kThreads] = from[i * kThreads];
-    }
-  }
-
- private:
-  const Output& output_;
-  RowTile tile_;
-  unsigned count_;
-};
-
-BOXLOSS_INLINE RowTile first_tile(int64_t rows) { return {int64_t{blockIdx.x} * kThreads, rows}; }
-BOXLOSS_INLINE void advance(RowTile& tile) { tile.first += int64_t{gridDim.x} * kThreads; }
 
 }  // namespace boxloss::BOXLOSS_TARGET

@@ -1,13 +1,13 @@
 // The k best overlaps of each box of `a`. A thread keeps one such box while tiles of `b` pass
 // through shared memory. When `a` is too short to fill the card, `b` is cut into segments that are
 // ranked apart, and a second kernel merges their rankings.
-#include "cuda/backend.h"
+#include "backend.h"
 #include "cuda/metric.h"
 #include "ranking.h"
 
 namespace boxloss::BOXLOSS_TARGET {
 
-struct TopCall : MatrixCall {
+struct SegmentedCall : TopCall {
   int64_t segments;
 };
 
@@ -19,9 +19,10 @@ static int64_t segments_for(int64_t rows, int64_t b_rows, int64_t k) {
   return greater<int64_t>(1, lesser(by_length, by_size));
 }
 
-int64_t top_scratch(int64_t batches, int64_t a_rows, int64_t b_rows, int64_t k) {
-  const int64_t segments = segments_for(batches * a_rows, b_rows, k);
-  return segments > 1 ? segments * batches * a_rows * k * (sizeof(int64_t) + sizeof(double)) : 0;
+int64_t top_scratch(const TopCall& call) {
+  const int64_t rows = call.batches * call.a_rows,
+                segments = segments_for(rows, call.b_rows, call.k);
+  return segments > 1 ? segments * rows * call.k * (sizeof(int64_t) + sizeof(double)) : 0;
 }
 
 // Where one row's ranking within one segment is kept; the scratch holds indices, then values.
@@ -30,11 +31,11 @@ struct Places {
   T* values;
   int64_t* indices;
 
-  static BOXLOSS_INLINE Places of_result(const TopCall& call, int64_t row) {
-    return {static_cast<T*>(call.values) + row * call.k, call.indices + row * call.k};
+  static BOXLOSS_INLINE Places of_result(const SegmentedCall& call, int64_t row) {
+    return {static_cast<T*>(call.values.data) + row * call.k, call.indices + row * call.k};
   }
 
-  static BOXLOSS_INLINE Places of_segment(const TopCall& call, int64_t segment, int64_t row) {
+  static BOXLOSS_INLINE Places of_segment(const SegmentedCall& call, int64_t segment, int64_t row) {
     if (call.segments == 1) return of_result(call, row);
     const int64_t rows = call.batches * call.a_rows, offset = (segment * rows + row) * call.k;
     int64_t* indices = static_cast<int64_t*>(call.scratch);
@@ -43,12 +44,14 @@ struct Places {
   }
 };
 
-template <class Geometry, class T>
-__global__ void __launch_bounds__(kThreads, resident_blocks<T>(3))
-    rank_kernel(const __grid_constant__ TopCall call) {
-  using Box = typename Metric<Geometry, T>::Box;
-  __shared__ SharedBoxes<Box, kThreads> b;
-  const Metric<Geometry, T> metric(call.formula);
+template <class L, class T>
+__global__ void __launch_bounds__(kThreads, resident_blocks<T>(2))
+    rank_kernel(const __grid_constant__ SegmentedCall call) {
+  using Kind = typename L::Kind;
+  __shared__ SharedArray<typename Evaluator<L, T>::Box, kThreads> b;
+  __shared__ SharedArray<Extent<Lanes<T>>, kThreads> b_extents;
+  const Evaluator<L, T> metric(call.formula);
+  const Format format = call.formula.format;
 
   const int64_t a_tiles = divide_up<int64_t>(call.a_rows, kThreads);
   const int64_t segment_rows = divide_up(call.b_rows, call.segments);
@@ -58,7 +61,8 @@ __global__ void __launch_bounds__(kThreads, resident_blocks<T>(3))
     const int64_t batch = band / a_tiles, i = (band - batch * a_tiles) * kThreads + threadIdx.x;
     const bool has_row = i < call.a_rows;
     const int64_t row = batch * call.a_rows + (has_row ? i : 0);
-    const Box a = metric.read(call.a, row);
+    const auto a = read_box<Kind, T>(call.a, row, format);
+    const auto a_extent = Kind::extent(a, format);
     const auto places = Places<T>::of_segment(call, segment, row);
     Ranking<T> ranking(places.values, places.indices, call.k);
     if (has_row) ranking.clear();
@@ -69,11 +73,14 @@ __global__ void __launch_bounds__(kThreads, resident_blocks<T>(3))
       const int count = int(lesser<int64_t>(kThreads, end - first));
       __syncthreads();
       if (int(threadIdx.x) < count) {
-        b[threadIdx.x] = metric.read(call.b, batch * call.b_rows + first + threadIdx.x);
+        b[threadIdx.x] =
+            read_box<Kind, T>(call.b, batch * call.b_rows + first + threadIdx.x, format);
+        b_extents[threadIdx.x] = Kind::extent(b[threadIdx.x], format);
       }
       __syncthreads();
       for (int j = 0; has_row && j < count; ++j) {
-        const T value = metric.surely_zero(a, b[j]) ? 0 : metric(a, b[j]);
+        const bool is_zero = kSkipsFarPairs<L> && apart(a_extent, b_extents[j]);
+        const T value = is_zero ? 0 : metric.similarity(a, b[j]).real;
         if (value <= threshold) continue;
         ranking.offer(value, first + j);
         threshold = ranking.threshold();
@@ -85,13 +92,13 @@ __global__ void __launch_bounds__(kThreads, resident_blocks<T>(3))
 
 template <class T>
 __global__ void __launch_bounds__(kThreads, resident_blocks<T>(3))
-    merge_kernel(const __grid_constant__ TopCall call) {
-  for (RowTile tile = first_tile(call.batches * call.a_rows); tile.has_row(); advance(tile)) {
-    const auto result = Places<T>::of_result(call, tile.row());
+    merge_kernel(const __grid_constant__ SegmentedCall call) {
+  for (auto rows = WarpRows::first_of(call.batches * call.a_rows); rows.has_row(); rows.advance()) {
+    const auto result = Places<T>::of_result(call, rows.row());
     Ranking<T> ranking(result.values, result.indices, call.k);
     ranking.clear();
     for (int64_t segment = 0; segment < call.segments; ++segment) {
-      const auto part = Places<T>::of_segment(call, segment, tile.row());
+      const auto part = Places<T>::of_segment(call, segment, rows.row());
       for (int64_t place = 0; place < call.k; ++place) {
         ranking.offer(part.values[place], part.indices[place]);
       }
@@ -100,18 +107,18 @@ __global__ void __launch_bounds__(kThreads, resident_blocks<T>(3))
   }
 }
 
-template <class T>
-void top_overlaps(const MatrixCall& matrix, int64_t stream) {
-  const int64_t rows = matrix.batches * matrix.a_rows;
-  const TopCall call{matrix, segments_for(rows, matrix.b_rows, matrix.k)};
-  auto* kernel = rank_kernel<Aligned, T>;
-  if (call.a.columns == Rotated::kColumns) kernel = rank_kernel<Rotated, T>;
+void top_overlaps(const TopCall& top, Launch on) {
+  const int64_t rows = top.batches * top.a_rows;
+  const SegmentedCall call{top, segments_for(rows, top.b_rows, top.k)};
   const int64_t tasks = call.batches * divide_up<int64_t>(call.a_rows, kThreads) * call.segments;
-  launch(kernel, blocks_for(tasks), stream, call);
-  if (call.segments > 1) launch(merge_kernel<T>, blocks_for_rows(rows), stream, call);
+  visit_metric(call.formula.index, [&](auto metric) {
+    using L = decltype(metric);
+    launch(on.wide ? rank_kernel<L, double> : rank_kernel<L, float>, blocks_for(tasks), on.queue,
+           call);
+  });
+  if (call.segments == 1) return;
+  launch(on.wide ? merge_kernel<double> : merge_kernel<float>, blocks_for_rows(rows), on.queue,
+         call);
 }
-
-template void top_overlaps<float>(const MatrixCall&, int64_t);
-template void top_overlaps<double>(const MatrixCall&, int64_t);
 
 }  // namespace boxloss::BOXLOSS_TARGET

@@ -2,19 +2,23 @@
 // small boxes far from the origin keep their precision in every format.
 #pragma once
 
-#include "geometry/variables.h"
+#include "geometry/sides.h"
 
 namespace boxloss::BOXLOSS_TARGET {
 
-struct Aligned {
-  static constexpr int kColumns = 4;
+struct Aligned : SideRules<2> {
+  static constexpr const char* kName = "axis-aligned";
+  static constexpr int kColumns = 4, kAxes = 2;
+  static constexpr const char* kFormats[] = {"xyxy", "xywh", "cxcywh"};
+  enum : Format { kCorners, kCornerSize, kCenterSize };
+  static constexpr unsigned kByPred = kX | kY | kW | kH, kByBoth = kByPred | kTargetW | kTargetH;
+  static constexpr bool kCostly = false;
 
   template <class V>
   struct Box {
     V x, y;          // the first two columns
     V far_x, far_y;  // the last two
-    V w, h;
-    V checksum;  // finite if every column is
+    V w, h, poison;
   };
 
   // How far the prediction's two edges on one axis lie beyond the target's.
@@ -71,7 +75,7 @@ struct Aligned {
     const V x = columns[0], y = columns[1], far_x = columns[2], far_y = columns[3];
     const V origin = side_share(format);
     const V w = fma(origin, x, far_x), h = fma(origin, y, far_y);
-    return {x, y, far_x, far_y, w, h, w + h};  // 0 times an infinite x or y is NaN
+    return {x, y, far_x, far_y, w, h, poison_of<4>(columns)};
   }
 
   template <class V>
@@ -83,7 +87,7 @@ struct Aligned {
                       target.h, identical},
                      x,
                      y};
-    if (has_small_side(values)) {
+    if (may_be_degenerate(values)) {
       values.x =
           select(pred.w < 0, offset(pred.x, pred.far_x, target.x, target.far_x, format), values.x);
       values.y =
@@ -94,10 +98,9 @@ struct Aligned {
     return values;
   }
 
-  // From slopes by the variables to slopes by each box's columns.
   template <class V>
-  static BOXLOSS_INLINE void pull_back(const Slopes<V>& by, const Values<V>&, Format format,
-                                       V* pred, V* target) {
+  static BOXLOSS_INLINE void pull_back(const Dual<V, kByBoth>& loss, const Values<V>&,
+                                       Format format, V* pred, V* target) {
     const V near = near_share(format), far = far_share(format), origin = side_share(format);
     const auto write = [&](V x, V y, V w, V h, V* columns) {
       columns[0] = fma(near, x, origin * w);
@@ -105,27 +108,59 @@ struct Aligned {
       columns[2] = fma(far, x, w);
       columns[3] = fma(far, y, h);
     };
-    write(by.x, by.y, by.w, by.h, pred);
-    write(-by.x, -by.y, by.target_w, by.target_h, target);
+    const V x = loss.template by<kX>(), y = loss.template by<kY>();
+    write(x, y, loss.template by<kW>(), loss.template by<kH>(), pred);
+    write(-x, -y, loss.template by<kTargetW>(), loss.template by<kTargetH>(), target);
+  }
+
+  template <class V>
+  static BOXLOSS_INLINE typename V::Mask has_area(const Box<V>& box) {
+    return (box.w > 0) & (box.h > 0);
+  }
+
+  template <class V>
+  static BOXLOSS_INLINE V size(const Box<V>& box) {
+    return box.w * box.h;
+  }
+
+  template <class V>
+  static BOXLOSS_INLINE Point<V> centre(const Box<V>& box, Format format) {
+    const V near = near_share(format), far = far_share(format);
+    return {fma(box.x, near, box.far_x * far), fma(box.y, near, box.far_y * far)};
+  }
+
+  template <class V>
+  static BOXLOSS_INLINE Extent<V> extent(const Box<V>& box, Format format) {
+    const Shift<V> x = shift(box.x, box.far_x, format), y = shift(box.y, box.far_y, format);
+    return Extent<V>::around({x.low, y.low}, {x.high, y.high}, fma(box.w + box.h, 1e-5, kMinSide),
+                             box.poison);
+  }
+
+  template <class V>
+  static BOXLOSS_INLINE V depth(const Box<V>& box, const V* point, Format format, V min_side) {
+    const auto along = [&](V near, V far, V side, V at) {
+      const auto [low, high] =
+          format == kCorners ? Shift<V>{near - at, far - at} : shift(near - at, far, format);
+      return fma(max(min_side - side, 0), 0.5, min(-low, high));
+    };
+    return min(along(box.x, box.far_x, box.w, point[0]), along(box.y, box.far_y, box.h, point[1]));
   }
 
  private:
   // What the first and the last two columns contribute to the centre, and the first to a side.
-  static BOXLOSS_INLINE float near_share(Format format) {
-    return format == Format::kCorners ? 0.5f : 1.0f;
-  }
+  static BOXLOSS_INLINE float near_share(Format format) { return format == kCorners ? 0.5f : 1.0f; }
   static BOXLOSS_INLINE float far_share(Format format) {
-    return format == Format::kCenterSize ? 0.0f : 0.5f;
+    return format == kCenterSize ? 0.0f : 0.5f;
   }
   static BOXLOSS_INLINE float side_share(Format format) {
-    return format == Format::kCorners ? -1.0f : 0.0f;
+    return format == kCorners ? -1.0f : 0.0f;
   }
 
   // From the differences between the boxes' first columns and between their last.
   template <class V>
   static BOXLOSS_INLINE Shift<V> shift(V near, V far, Format format) {
-    const V below = format == Format::kCenterSize ? -0.5f : 0.0f;
-    const V origin = format == Format::kCorners ? 0.0f : 1.0f;
+    const V below = format == kCenterSize ? -0.5f : 0.0f;
+    const V origin = format == kCorners ? 0.0f : 1.0f;
     return {fma(far, below, near), fma(near, origin, far * (1 + below))};
   }
 

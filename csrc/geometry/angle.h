@@ -2,10 +2,12 @@
 // formula needs more than the remainder, within pi / 4 of zero, and whether the count was odd.
 #pragma once
 
-#include "call.h"
+#include "geometry/kind.h"
 #include "math/twofold.h"
 
 namespace boxloss::BOXLOSS_TARGET {
+
+enum AngleFormat : Format { kRadians, kDegrees };
 
 template <class V>
 struct Turn {
@@ -27,7 +29,7 @@ struct AngleUnit {
   T to_radians;  // negative for degrees, which count the other way round
 
   BOXLOSS_INLINE explicit AngleUnit(Format format) {
-    const bool degrees = format == Format::kDegrees;
+    const bool degrees = format == kDegrees;
     quarter = degrees ? T(90) : T(kPi / 2);
     quarter_error = degrees ? T(0) : T(kQuarterError);
     per_quarter = degrees ? T(1.0 / 90) : T(2 / kPi);
@@ -66,11 +68,6 @@ struct AngleUnit {
   }
 };
 
-template <class V>
-struct Point {
-  V x, y;
-};
-
 // The offset between two centres along the sides of a box at `angle`, each part to its own last
 // bit. A thin box that is slid along its length needs this: the small part is lost otherwise.
 template <class V>
@@ -80,7 +77,7 @@ BOXLOSS_RARE Point<V> precise_offset(V to_x, V to_y, V from_x, V from_y, V angle
   const V rounded = fma(angle, unit.per_quarter, kRounder<V>), quarters = rounded - kRounder<V>;
   const Wide rest =
       Wide::difference(exact_fma(quarters, -unit.quarter, angle), quarters * unit.quarter_error);
-  const Wide radians = format == Format::kDegrees ? rest * Wide::constant(-kPi / 180) : rest;
+  const Wide radians = format == kDegrees ? rest * Wide::constant(-kPi / 180) : rest;
   const Wide cos = Wide::template series<0>(radians),
              sin = radians * Wide::template series<1>(radians);
   const Wide dx = Wide::difference(to_x, from_x), dy = Wide::difference(to_y, from_y);

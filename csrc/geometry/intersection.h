@@ -98,6 +98,11 @@ BOXLOSS_INLINE InnerPart<V> inner_part(const Scene<V>& s, V x, V y, V half_w, V 
 
 // The shared area's slopes by the rectangle's centre, whole sides and angle.
 template <class V>
+struct Slopes {
+  V x, y, w, h, angle;
+};
+
+template <class V>
 BOXLOSS_INLINE Slopes<V> slopes(const Scene<V>& s) {
   // Each edge is the bottom one after some quarter turns of the whole scene.
   const auto bottom = inner_part(s, s.x, s.y, s.half_w, s.half_h, s.window_w, s.window_h);
@@ -130,7 +135,7 @@ BOXLOSS_INLINE auto intersection(const Rotated::Pair<V, kBy>& pair) {
   const V most = min(pair.area().value, pair.target_area().value);
   const V area = select(pred.inside() | target.inside(), most, edges::shared_area(pred));
 
-  const Slopes<V> by_pred = edges::slopes(pred), by_target = edges::slopes(target);
+  const auto by_pred = edges::slopes(pred), by_target = edges::slopes(target);
   const auto shared =
       chain(clamp(area, 0, most), pair.x, by_pred.x, pair.y, times_sign(by_pred.y, mirror), pair.w,
             by_pred.w, pair.h, by_pred.h, pair.angle, times_sign(by_pred.angle, mirror),

@@ -2,20 +2,24 @@
 #pragma once
 
 #include "geometry/angle.h"
-#include "geometry/variables.h"
+#include "geometry/sides.h"
 
 namespace boxloss::BOXLOSS_TARGET {
 
-struct Rotated {
-  static constexpr int kColumns = 5;
+struct Rotated : SideRules<2> {
+  static constexpr const char* kName = "rotated";
+  static constexpr int kColumns = 5, kAxes = 2;
+  static constexpr const char* kFormats[] = {"cxcywha", "cxcywhr"};  // in the order of AngleFormat
+  static constexpr unsigned kByPred = kX | kY | kW | kH | kAngle;
+  static constexpr unsigned kByBoth = kByPred | kTargetW | kTargetH;
+  static constexpr bool kCostly = true;
 
   // All that can be worked out from one box alone.
   template <class V>
   struct Box {
     V x, y, w, h, angle;
     Direction<V> axis;
-    V checksum;          // finite if every column is
-    V reach_x, reach_y;  // half of the enclosing box, and a little more for rounding
+    V poison;
   };
 
   // The prediction is turned by at most pi / 4, its sides exchanged where that is needed.
@@ -44,21 +48,9 @@ struct Rotated {
   template <class V>
   static BOXLOSS_INLINE Box<V> read(const V* columns, Format format) {
     const AngleUnit<V> unit(format);
-    const V x = columns[0], y = columns[1], w = columns[2], h = columns[3];
-    const V angle = unit.tame(columns[4]), checksum = (x + y) + (w + h) + angle;
-    const Direction<V> axis = unit.axis(angle);
-    const V cos = 0.5 * abs(axis.cos), sin = 0.5 * abs(axis.sin);
-    const V margin = fma(w + h, 1e-5, kMinSide);
-    const V reach_x = fma(w, cos, fma(h, sin, margin)), reach_y = fma(w, sin, fma(h, cos, margin));
-    return {x, y, w, h, angle, axis, checksum, reach_x, reach_y};
-  }
-
-  // True only for finite boxes that cannot touch.
-  template <class V>
-  static BOXLOSS_INLINE auto far_apart(const Box<V>& a, const Box<V>& b) {
-    const V gap =
-        max(abs(a.x - b.x) - (a.reach_x + b.reach_x), abs(a.y - b.y) - (a.reach_y + b.reach_y));
-    return fma(a.checksum + b.checksum, 0, gap) > 0;
+    const V angle = unit.tame(columns[4]);
+    const V poison = fma(angle, 0, poison_of<4>(columns));
+    return {columns[0], columns[1], columns[2], columns[3], angle, unit.axis(angle), poison};
   }
 
   template <class V>
@@ -74,21 +66,57 @@ struct Rotated {
             turn.odd};
   }
 
-  // From slopes by the variables to slopes by each box's columns.
-  template <class V>
-  static BOXLOSS_INLINE void pull_back(const Slopes<V>& by, const Values<V>& values, Format format,
-                                       V* pred, V* target) {
+  // `loss` may depend on further variables, for a kind that builds on this one.
+  template <class V, unsigned kBy>
+  static BOXLOSS_INLINE void pull_back(const Dual<V, kBy>& loss, const Values<V>& values,
+                                       Format format, V* pred, V* target) {
     const V to_radians = AngleUnit<V>(format).to_radians;
-    pred[0] = fma(by.x, values.frame.cos, -(by.y * values.frame.sin));
-    pred[1] = fma(by.x, values.frame.sin, by.y * values.frame.cos);
-    pred[2] = select(values.exchanged, by.h, by.w);
-    pred[3] = select(values.exchanged, by.w, by.h);
-    pred[4] = by.angle * to_radians;
+    const V x = loss.template by<kX>(), y = loss.template by<kY>();
+    const V w = loss.template by<kW>(), h = loss.template by<kH>();
+    const V angle = loss.template by<kAngle>();
+    pred[0] = fma(x, values.frame.cos, -(y * values.frame.sin));
+    pred[1] = fma(x, values.frame.sin, y * values.frame.cos);
+    pred[2] = select(values.exchanged, h, w);
+    pred[3] = select(values.exchanged, w, h);
+    pred[4] = angle * to_radians;
     target[0] = -pred[0];
     target[1] = -pred[1];
-    target[2] = by.target_w;
-    target[3] = by.target_h;
-    target[4] = (by.x * values.y - by.y * values.x - by.angle) * to_radians;  // it turns the frame
+    target[2] = loss.template by<kTargetW>();
+    target[3] = loss.template by<kTargetH>();
+    target[4] = (x * values.y - y * values.x - angle) * to_radians;  // it turns the frame
+  }
+
+  template <class V>
+  static BOXLOSS_INLINE typename V::Mask has_area(const Box<V>& box) {
+    return (box.w > 0) & (box.h > 0);
+  }
+
+  template <class V>
+  static BOXLOSS_INLINE V size(const Box<V>& box) {
+    return box.w * box.h;
+  }
+
+  template <class V>
+  static BOXLOSS_INLINE Point<V> centre(const Box<V>& box, Format) {
+    return {box.x, box.y};
+  }
+
+  template <class V>
+  static BOXLOSS_INLINE Extent<V> extent(const Box<V>& box, Format) {
+    const V cos = 0.5 * abs(box.axis.cos), sin = 0.5 * abs(box.axis.sin);
+    const V margin = fma(box.w + box.h, 1e-5, kMinSide);
+    const V x = fma(box.w, cos, fma(box.h, sin, margin));
+    const V y = fma(box.w, sin, fma(box.h, cos, margin));
+    return Extent<V>::around({box.x - x, box.y - y}, {box.x + x, box.y + y}, 0, box.poison);
+  }
+
+  template <class V>
+  static BOXLOSS_INLINE V depth(const Box<V>& box, const V* point, Format, V min_side) {
+    const V dx = point[0] - box.x, dy = point[1] - box.y;
+    const V along = fma(dx, box.axis.cos, dy * box.axis.sin);
+    const V across = fma(dy, box.axis.cos, -(dx * box.axis.sin));
+    return min(fma(max(box.w, min_side), 0.5, -abs(along)),
+               fma(max(box.h, min_side), 0.5, -abs(across)));
   }
 
  private:

@@ -5,28 +5,24 @@
 
 namespace boxloss::BOXLOSS_TARGET {
 
-struct Coverage : Loss<Coverage, Aligned> {
+struct Coverage : Similarity<Aligned> {
   static constexpr const char* kName = "coverage";
-  static constexpr Use kUse = Use::kPairwise;
+  static constexpr bool kZeroWhenApart = true;
 
   template <class Pair, class Settings>
-  static BOXLOSS_INLINE auto similarity(const Pair& pair, const Settings&) {
+  static BOXLOSS_INLINE auto formula(const Pair& pair, const Settings&) {
     return pair.intersection() / pair.target_area();
   }
 };
 
-struct CoIoU : Loss<CoIoU, Aligned> {
+struct CoIoU : Loss<Aligned> {
   static constexpr const char* kName = "coiou";
-
-  template <class T>
-  struct Options {
-    T alpha;
-  };
+  BOXLOSS_OPTIONS(alpha);
 
   template <class Pair, class T>
-  static BOXLOSS_INLINE auto loss(const Pair& pair, const Options<T>& options) {
+  static BOXLOSS_INLINE auto formula(const Pair& pair, const Options<T>& options) {
     const auto overlap =
-        options.alpha * pair.iou() + (1 - options.alpha) * Coverage::similarity(pair, options);
+        options.alpha * pair.iou() + (1 - options.alpha) * Coverage::formula(pair, options);
     // Two opposite corners move by the offset plus and minus half the change in size.
     const auto resize = square(pair.w - pair.target_w) + square(pair.h - pair.target_h);
     const auto corners = (0.5 * pair.squared_offset() + 0.125 * resize) / pair.squared_diagonal();

@@ -6,16 +6,14 @@
 
 namespace boxloss::BOXLOSS_TARGET {
 
-struct GaussianAngle : Loss<GaussianAngle, Rotated> {
+struct GaussianAngle : GaussianLoss {
   static constexpr const char* kName = "gaussian_angle";
   static constexpr bool kReadsPredSides = false;
-
-  template <class T>
-  using Options = AngleTerm<T>;
+  BOXLOSS_OPTIONS(ga_weight, ga_lambda);
 
   template <class Pair, class T>
-  static BOXLOSS_INLINE auto loss(const Pair& pair, const AngleTerm<T>& angle) {
-    return angle(pair);
+  static BOXLOSS_INLINE auto formula(const Pair& pair, const Options<T>& options) {
+    return angle_term(pair, options);
   }
 };
 

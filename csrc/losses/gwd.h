@@ -6,15 +6,9 @@
 
 namespace boxloss::BOXLOSS_TARGET {
 
-struct GWD : Loss<GWD, Rotated> {
+struct GWD : GaussianLoss {
   static constexpr const char* kName = "gwd";
-
-  template <class T>
-  struct Options {
-    T normalize;
-    DistanceTransform<T> transform;
-    AngleTerm<T> angle;
-  };
+  BOXLOSS_OPTIONS(normalize, transform, tau, ga_weight, ga_lambda);
 
   // The covariances' share of the squared distance. It is (total - 2 sqrt(coupling)) / 4, here
   // multiplied by the conjugate so that nothing cancels.
@@ -33,7 +27,7 @@ struct GWD : Loss<GWD, Rotated> {
   }
 
   template <class Pair, class T>
-  static BOXLOSS_INLINE auto loss(const Pair& pair, const Options<T>& options) {
+  static BOXLOSS_INLINE auto formula(const Pair& pair, const Options<T>& options) {
     auto distance =
         distance_from_square(square(pair.x) + square(pair.y) + squared_shape_distance(pair));
     if (options.normalize != 0) {
@@ -42,7 +36,7 @@ struct GWD : Loss<GWD, Rotated> {
                    return chain(per_scale, m, -0.25 * per_scale / m.value);
                  });
     }
-    return options.angle.added_to(options.transform(distance), pair);
+    return with_angle_term(transformed(distance, options), pair, options);
   }
 };
 

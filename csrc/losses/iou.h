@@ -5,51 +5,48 @@
 
 namespace boxloss::BOXLOSS_TARGET {
 
-struct IoU : Loss<IoU, Aligned> {
+struct IoU : Similarity<Aligned> {
   static constexpr const char* kName = "iou";
-  static constexpr Use kUse = Use::kPairwise;
+  static constexpr bool kZeroWhenApart = true;
 
   template <class Pair, class Settings>
-  static BOXLOSS_INLINE auto similarity(const Pair& pair, const Settings&) {
+  static BOXLOSS_INLINE auto formula(const Pair& pair, const Settings&) {
     return pair.iou();
   }
 };
 
-struct GIoU : Loss<GIoU, Aligned> {
+struct GIoU : Similarity<Aligned> {
   static constexpr const char* kName = "giou";
-  static constexpr Use kUse = Use::kPairwise;
   static constexpr double kLowest = -1;
 
   template <class Pair, class Settings>
-  static BOXLOSS_INLINE auto similarity(const Pair& pair, const Settings&) {
+  static BOXLOSS_INLINE auto formula(const Pair& pair, const Settings&) {
     const auto enclosing = pair.enclosing_w() * pair.enclosing_h();
     return pair.iou() + (pair.union_given(pair.intersection()) / enclosing - 1);
   }
 };
 
-struct DIoU : Loss<DIoU, Aligned> {
+struct DIoU : Similarity<Aligned> {
   static constexpr const char* kName = "diou";
-  static constexpr Use kUse = Use::kPairwise;
   static constexpr double kLowest = -1;
 
   template <class Pair, class Settings>
-  static BOXLOSS_INLINE auto similarity(const Pair& pair, const Settings&) {
+  static BOXLOSS_INLINE auto formula(const Pair& pair, const Settings&) {
     return pair.iou() - pair.squared_offset() / pair.squared_diagonal();
   }
 };
 
-struct CIoU : Loss<CIoU, Aligned> {
+struct CIoU : Similarity<Aligned> {
   static constexpr const char* kName = "ciou";
-  static constexpr Use kUse = Use::kPairwise;
   static constexpr double kLowest = -1.5;
 
   template <class Pair, class Settings>
-  static BOXLOSS_INLINE auto similarity(const Pair& pair, const Settings& options) {
+  static BOXLOSS_INLINE auto formula(const Pair& pair, const Settings& options) {
     const auto aspect = pair.aspect_mismatch();
     // A bare value: by its definition the trade-off is constant in the gradient.
     const auto trade_off =
         select(aspect.value > 0, aspect.value / (1 - pair.iou().value + aspect.value), 0);
-    return DIoU::similarity(pair, options) - trade_off * aspect;
+    return DIoU::formula(pair, options) - trade_off * aspect;
   }
 };
 

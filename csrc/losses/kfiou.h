@@ -6,26 +6,19 @@
 
 namespace boxloss::BOXLOSS_TARGET {
 
-struct KFIoU : Loss<KFIoU, Rotated> {
+struct KFIoU : GaussianLoss {
   static constexpr const char* kName = "kfiou";
-  static constexpr Use kUse = Use::kOverlap;
   enum { kNone, kExp, kLn };
-
-  template <class T>
-  struct Options {
-    T transform;
-    CenterTerm<T> center;
-    AngleTerm<T> angle;
-  };
+  BOXLOSS_OPTIONS(transform, center_weight, center_beta, ga_weight, ga_lambda);
 
   template <class Pair, class T>
-  static BOXLOSS_INLINE auto loss(const Pair& pair, const Options<T>& options) {
+  static BOXLOSS_INLINE auto formula(const Pair& pair, const Options<T>& options) {
     const auto shape = through(kalman_excess(pair), [&](auto excess) {
       if (options.transform == T(kLn)) return log(excess + 3);
       const auto shortfall = saturate(excess + 2, 1);
       return options.transform == T(kExp) ? expm1(shortfall) : shortfall;
     });
-    return options.angle.added_to(shape + options.center(pair), pair);
+    return with_angle_term(shape + center_term(pair, options), pair, options);
   }
 };
 

@@ -6,16 +6,10 @@
 
 namespace boxloss::BOXLOSS_TARGET {
 
-struct KLD : Loss<KLD, Rotated> {
+struct KLD : GaussianLoss {
   static constexpr const char* kName = "kld";
   enum { kTargetPred, kPredTarget, kMean, kMax, kMin };
-
-  template <class T>
-  struct Options {
-    T direction;
-    DistanceTransform<T> transform;
-    AngleTerm<T> angle;
-  };
+  BOXLOSS_OPTIONS(direction, transform, tau, ga_weight, ga_lambda);
 
   // KL(other || base). The offset is along the base's sides; `surplus` is the other's area less
   // the base's.
@@ -29,7 +23,7 @@ struct KLD : Loss<KLD, Rotated> {
   }
 
   template <class Pair, class T>
-  static BOXLOSS_INLINE auto loss(const Pair& pair, const Options<T>& options) {
+  static BOXLOSS_INLINE auto formula(const Pair& pair, const Options<T>& options) {
     const auto shape = shape_mismatch(pair);
     const auto surplus = cross(pair.w, pair.h, pair.target_w, pair.target_h).value;
     auto result = widen<Pair::kVariables>(shape);
@@ -45,7 +39,7 @@ struct KLD : Loss<KLD, Rotated> {
       if (options.direction == T(kMax)) result = max(result, reverse);
       if (options.direction == T(kMin)) result = min(result, reverse);
     }
-    return options.angle.added_to(options.transform(result), pair);
+    return with_angle_term(transformed(result, options), pair, options);
   }
 };
 

@@ -16,4 +16,12 @@ namespace boxloss::BOXLOSS_TARGET {
 using Losses = List<MKIoU, GaussianAngle, KFIoU, GWD, KLD, ProbIoU, RotatedIoU, RotatedCoverage,
                     CoIoU, Coverage, IoU, GIoU, DIoU, CIoU>;
 
+// Calls `action` with an instance of the loss at `index`, which must be a pairwise metric.
+template <class Action>
+void visit_metric(int index, Action action) {
+  visit(Losses{}, index, [&](auto loss) {
+    if constexpr (decltype(loss)::kPairwise) action(loss);
+  });
+}
+
 }  // namespace boxloss::BOXLOSS_TARGET

@@ -1,37 +1,42 @@
-// The base of every loss. A loss sees one pair of sound boxes; rules.h deals with the rest.
+// The bases of the losses. Each sees one pair of sound boxes; rules.h deals with the rest.
 #pragma once
 
-#include "geometry/aligned.h"
-#include "geometry/rotated.h"
+#include "geometry/kinds.h"
+
+// A loss's options, all numbers of type T. Python finds each by its name.
+#define BOXLOSS_OPTIONS(...)                                \
+  static constexpr const char* kOptionNames = #__VA_ARGS__; \
+  template <class T>                                        \
+  struct Options {                                          \
+    T __VA_ARGS__;                                          \
+  }
 
 namespace boxloss::BOXLOSS_TARGET {
 
-// Which calls may ask for `similarity`: none, overlap, or pairwise and top_overlaps too.
-enum class Use { kLoss, kOverlap, kPairwise };
-
-// `Self` defines kName and one of `loss` and `similarity`, and hides whatever else differs.
-template <class Self, class BoxKind>
+// A loss defines kName and `formula(pair, options)`, and hides whatever else differs.
+template <class BoxKind>
 struct Loss {
-  using Geometry = BoxKind;
+  using Kind = BoxKind;
 
-  // Numbers of type T only, in the order in which boxloss/_losses.py passes them.
+  static constexpr const char* kOptionNames = "";
   template <class T>
   struct Options {};
 
+  static constexpr bool kIsSimilarity = false;  // the formula gives 1 - the loss
+  static constexpr bool kPairwise = false;      // a metric for matrices and searches
+  static constexpr double kLowest = 0;          // of the similarity
+  static constexpr bool kZeroWhenApart = false;
   static constexpr bool kReadsPredSides = true;
-  static constexpr Use kUse = Use::kLoss;
-  static constexpr double kLowest = 0;           // of `similarity`
-  static constexpr bool kZeroWhenApart = false;  // far rotated boxes need not be evaluated
+  static constexpr bool kOutgrowsFloat32 = false;  // see diverged.h
+};
 
-  template <class Pair, class Settings>
-  static BOXLOSS_INLINE auto loss(const Pair& pair, const Settings& options) {
-    return 1 - Self::similarity(pair, options);
-  }
+template <class BoxKind>
+struct Similarity : Loss<BoxKind> {
+  static constexpr bool kIsSimilarity = true, kPairwise = true;
+};
 
-  template <class Pair, class Settings>
-  static BOXLOSS_INLINE auto similarity(const Pair& pair, const Settings& options) {
-    return 1 - Self::loss(pair, options);
-  }
+struct GaussianLoss : Loss<Rotated> {
+  static constexpr bool kOutgrowsFloat32 = true;
 };
 
 }  // namespace boxloss::BOXLOSS_TARGET

@@ -6,21 +6,14 @@
 
 namespace boxloss::BOXLOSS_TARGET {
 
-struct MKIoU : Loss<MKIoU, Rotated> {
+struct MKIoU : GaussianLoss {
   static constexpr const char* kName = "mkiou";
-  static constexpr Use kUse = Use::kOverlap;
-
-  template <class T>
-  struct Options {
-    T four_minus_alpha;
-    CenterTerm<T> center;
-    AngleTerm<T> angle;
-  };
+  BOXLOSS_OPTIONS(four_minus_alpha, center_weight, center_beta, ga_weight, ga_lambda);
 
   template <class Pair, class T>
-  static BOXLOSS_INLINE auto loss(const Pair& pair, const Options<T>& options) {
+  static BOXLOSS_INLINE auto formula(const Pair& pair, const Options<T>& options) {
     const auto shape = saturate(kalman_excess(pair), options.four_minus_alpha);
-    return options.angle.added_to(shape + options.center(pair), pair);
+    return with_angle_term(shape + center_term(pair, options), pair, options);
   }
 };
 

@@ -6,15 +6,10 @@
 
 namespace boxloss::BOXLOSS_TARGET {
 
-struct ProbIoU : Loss<ProbIoU, Rotated> {
+struct ProbIoU : GaussianLoss {
   static constexpr const char* kName = "probiou";
-  static constexpr Use kUse = Use::kPairwise;
-
-  template <class T>
-  struct Options {
-    T min_variance;
-    AngleTerm<T> angle;
-  };
+  static constexpr bool kPairwise = true;
+  BOXLOSS_OPTIONS(min_variance, ga_weight, ga_lambda);
 
   template <class Pair>
   static BOXLOSS_INLINE auto bhattacharyya(const Pair& pair) {
@@ -28,7 +23,7 @@ struct ProbIoU : Loss<ProbIoU, Rotated> {
   }
 
   template <class Pair, class T>
-  static BOXLOSS_INLINE auto loss(const Pair& pair, const Options<T>& options) {
+  static BOXLOSS_INLINE auto formula(const Pair& pair, const Options<T>& options) {
     Pair padded = pair;
     if (options.min_variance != 0) {
       const T padding = 12 * options.min_variance;
@@ -40,7 +35,7 @@ struct ProbIoU : Loss<ProbIoU, Rotated> {
     const auto hellinger = through(bhattacharyya(padded), [](auto distance) {
       return distance_from_square(0 - expm1(-distance));
     });
-    return options.angle.added_to(hellinger, pair);
+    return with_angle_term(hellinger, pair, options);
   }
 };
 

@@ -6,41 +6,31 @@
 
 namespace boxloss::BOXLOSS_TARGET {
 
-struct RotatedIoU : Loss<RotatedIoU, Rotated> {
+struct RotatedIoU : Similarity<Rotated> {
   static constexpr const char* kName = "rotated_iou";
-  static constexpr Use kUse = Use::kPairwise;
   static constexpr bool kZeroWhenApart = true;
   static constexpr double kLogFloor = 1e-6;
   enum { kLinear, kSquare, kLog };
-
-  template <class T>
-  struct Options {
-    T transform;
-  };
+  BOXLOSS_OPTIONS(transform);
 
   template <class Pair, class T>
-  static BOXLOSS_INLINE auto similarity(const Pair& pair, const Options<T>&) {
+  static BOXLOSS_INLINE auto formula(const Pair& pair, const Options<T>& options) {
     const auto shared = intersection(pair);
-    return shared / pair.union_given(shared);
-  }
-
-  template <class Pair, class T>
-  static BOXLOSS_INLINE auto loss(const Pair& pair, const Options<T>& options) {
-    return through(similarity(pair, options), [&](auto iou) {
-      if (options.transform == T(kLinear)) return 1 - iou;
-      if (options.transform == T(kSquare)) return 1 - square(iou);
-      return 0 - log(max(iou, variable<0>(typename Pair::Value(kLogFloor))));
+    const auto iou = shared / pair.union_given(shared);
+    if (options.transform == T(kLinear)) return iou;
+    if (options.transform == T(kSquare)) return square(iou);
+    return through(iou, [](auto ratio) {
+      return 1 + log(max(ratio, variable<0>(typename Pair::Value(kLogFloor))));
     });
   }
 };
 
-struct RotatedCoverage : Loss<RotatedCoverage, Rotated> {
+struct RotatedCoverage : Similarity<Rotated> {
   static constexpr const char* kName = "rotated_coverage";
-  static constexpr Use kUse = Use::kPairwise;
   static constexpr bool kZeroWhenApart = true;
 
   template <class Pair, class T>
-  static BOXLOSS_INLINE auto similarity(const Pair& pair, const Options<T>&) {
+  static BOXLOSS_INLINE auto formula(const Pair& pair, const Options<T>&) {
     return intersection(pair) / pair.target_area();
   }
 };

@@ -1,29 +1,25 @@
 // The rules that hold for every loss: weights, padding, collapsed boxes and bad numbers.
 #pragma once
 
-#include "losses/loss.h"
+#include "losses/diverged.h"
 #include "math/storage.h"
 
 namespace boxloss::BOXLOSS_TARGET {
 
 // A register's worth of pairs, ready for any loss on their kind of box.
-template <class Geometry, class V>
+template <class Kind, class V>
 struct Prepared {
-  typename Geometry::template Values<V> values;
-  V poison;  // NaN if any column is not finite, else 0
+  typename Kind::template Values<V> values;
+  V poison;  // see poison_of
 
-  using Box = typename Geometry::template Box<V>;
+  using Box = typename Kind::template Box<V>;
 
   static BOXLOSS_INLINE Prepared of(const Box& pred, const Box& target, Format format) {
-    return {Geometry::relate(pred, target, format), 0 * (pred.checksum + target.checksum)};
+    return {Kind::relate(pred, target, format), pred.poison + target.poison};
   }
 
   static BOXLOSS_INLINE Prepared of(const V* pred, const V* target, Format format) {
-    return of(Geometry::read(pred, format), Geometry::read(target, format), format);
-  }
-
-  BOXLOSS_INLINE typename V::Mask has_no_area() const {
-    return (values.w <= 0) | (values.h <= 0) | (values.target_w <= 0) | (values.target_h <= 0);
+    return of(Kind::read(pred, format), Kind::read(target, format), format);
   }
 };
 
@@ -31,46 +27,66 @@ struct Prepared {
 template <class L, class T>
 class Evaluator {
   using V = Lanes<T>;
-  using Geometry = typename L::Geometry;
-  template <unsigned kBy>
-  using Pair = typename Geometry::template Pair<V, kBy>;
+  using Kind = typename L::Kind;
 
  public:
-  BOXLOSS_INLINE explicit Evaluator(const Formula& formula) {
+  using Box = typename Kind::template Box<V>;
+
+  BOXLOSS_INLINE explicit Evaluator(const Formula& formula)
+      : format_(formula.format), rounded_(formula.rounded) {
     if constexpr (!std::is_empty_v<decltype(options_)>) {
       __builtin_memcpy(&options_, &formula.options, sizeof options_);
     }
   }
 
-  // Sound boxes' loss; `finish` below applies the rules to it.
+  // The formula, for sound boxes; `finish` below applies the rules to it.
   template <unsigned kBy>
-  BOXLOSS_INLINE Dual<V, kBy> loss(const Prepared<Geometry, V>& pairs) const {
-    return widen<kBy>(L::loss(Pair<kBy>(pairs.values), options_));
+  BOXLOSS_INLINE Dual<V, kBy> formula(const Prepared<Kind, V>& pairs) const {
+    using Pair = typename Kind::template Pair<V, kBy>;
+    const auto usual = widen<kBy>(L::formula(Pair(pairs.values), options_));
+    if constexpr (L::kOutgrowsFloat32 && !V::kWide) {
+      return redo_diverged<L>(usual, pairs.values, options_);
+    } else {
+      return usual;
+    }
   }
 
-  // The overlap, with its rules applied.
-  BOXLOSS_INLINE V similarity(const Prepared<Geometry, V>& pairs) const {
-    const V value = L::similarity(Pair<kByNothing>(pairs.values), options_).value;
-    return select(pairs.has_no_area(), L::kLowest, value + pairs.poison);
-  }
-
-  template <class Box>
-  BOXLOSS_INLINE V similarity(const Box& a, const Box& b, Format format) const {
-    return similarity(Prepared<Geometry, V>::of(a, b, format));
+  // The overlap of two boxes, with its rules applied.
+  BOXLOSS_INLINE V similarity(const Box& a, const Box& b) const {
+    const auto pairs = Prepared<Kind, V>::of(a, b, format_);
+    V value = formula<kByNothing>(pairs).value;
+    value = (L::kIsSimilarity ? value : 1 - value) + pairs.poison;
+    if constexpr (V::kWide) {
+      if (rounded_) value = V::of(native::round_to_float(value.real));
+    }
+    if (!Kind::may_be_degenerate(pairs.values)) return value;
+    return select(Kind::defects(pairs.values).no_area, L::kLowest, value);
   }
 
  private:
   typename L::template Options<T> options_;
+  Format format_;
+  bool rounded_;
 };
 
-// Which rules apply. An overlap's gradient is minus that of its loss.
+// Which rules apply to a call, and what its gradients are multiplied by.
+template <class T>
 struct RuleSet {
   Format format;
   bool similarity, regrows;
+  T lowest, gain;
+  T origin, sign;  // the result is origin + sign * the formula
 
   template <class L>
-  static BOXLOSS_INLINE RuleSet of(const Formula& formula) {
-    return {formula.format, formula.similarity, L::kReadsPredSides && !formula.similarity};
+  static BOXLOSS_INLINE RuleSet of(const Formula& formula, T gain) {
+    const bool as_is = formula.similarity == L::kIsSimilarity;
+    return {formula.format,
+            formula.similarity,
+            L::kReadsPredSides && !formula.similarity,
+            T(L::kLowest),
+            gain,
+            as_is ? T(0) : T(1),
+            as_is ? T(1) : T(-1)};
   }
 };
 
@@ -81,70 +97,37 @@ struct Outcome {
   V grad_pred[kColumns], grad_target[kColumns];
 };
 
-// A side below the minimum counts as the minimum, so the loss has no slope by it. A predicted one
-// costs what it lacks, in units of the target's longer side, so that it grows back.
-template <class V>
-BOXLOSS_INLINE void apply_small_sides(const PairValues<V>& values, bool regrows, V& loss,
-                                      Slopes<V>& by) {
-  const PairVariables<V, kTargetW | kTargetH> pair(values);
-  const auto rate = (regrows ? 1.0f : 0.0f) / max(pair.target_w, pair.target_h);
-  const auto regrowth = (max(kMinSide - values.w, 0) + max(kMinSide - values.h, 0)) * rate;
-  loss = loss + select(values.identical, 0, regrowth.value);
-  by.w = select(values.w < kMinSide, -rate.value, by.w);
-  by.h = select(values.h < kMinSide, -rate.value, by.h);
-  by.target_w =
-      select(values.target_w < kMinSide, 0, by.target_w + regrowth.template by<kTargetW>());
-  by.target_h =
-      select(values.target_h < kMinSide, 0, by.target_h + regrowth.template by<kTargetH>());
-}
-
-// The weighted loss and its gradients, before the incoming gradient and the divisor.
-template <class Geometry, class V, unsigned kBy>
-BOXLOSS_INLINE Outcome<V, Geometry::kColumns> finish(const Prepared<Geometry, V>& pairs,
-                                                     const Dual<V, kBy>& loss, V weight,
-                                                     RuleSet rules) {
+// The weighted loss or overlap, and its gradients.
+template <class Kind, class V, unsigned kBy>
+BOXLOSS_INLINE Outcome<V, Kind::kColumns> finish(const Prepared<Kind, V>& pairs,
+                                                 const Dual<V, kBy>& formula, V weight,
+                                                 const RuleSet<typename V::Scalar>& rules) {
   const auto& values = pairs.values;
-  Outcome<V, Geometry::kColumns> out;
-  Slopes<V> slopes = Slopes<V>::of(loss);
-  V value = loss.value, poison = pairs.poison;
+  Outcome<V, Kind::kColumns> out;
+  auto result = widen<Kind::kByBoth>(
+      chain(fma(formula.value, rules.sign, rules.origin), formula, rules.sign));
+  V poison = pairs.poison, left_out = 0;
   out.counted = weight != 0;
   out.negative_target = typename V::Mask{};
-  if (has_small_side(values)) {
-    apply_small_sides(values, rules.regrows, value, slopes);
-    out.counted = out.counted & (values.target_w != 0) & (values.target_h != 0);
-    if (rules.similarity) out.counted = out.counted & !pairs.has_no_area();
-    out.negative_target = out.counted & (min(values.target_w, values.target_h) < 0) & (poison == 0);
+  if (Kind::may_be_degenerate(values)) {
+    const Defects<V> defects = Kind::defects(values);
+    Kind::mend(values, rules.regrows, result);
+    out.counted = out.counted & !(rules.similarity ? defects.no_area : defects.padding);
+    out.negative_target = out.counted & defects.negative_target & (poison == 0);
     poison = select(out.negative_target, V::kNaN, poison);
+    left_out = rules.similarity ? rules.lowest : 0;
   }
-  out.loss = select(out.counted, fma(value, weight, poison), 0);
+  out.loss = select(out.counted, fma(result.value, weight, poison), left_out);
 
   // A match is the minimum, also for the losses that have a kink there.
-  const V factor = select(values.identical, 0, weight) * (rules.similarity ? -1.0f : 1.0f) + poison;
-  Geometry::pull_back(slopes, values, rules.format, out.grad_pred, out.grad_target);
+  const V factor = fma(select(values.identical, 0, weight), rules.gain, poison);
+  Kind::pull_back(result, values, rules.format, out.grad_pred, out.grad_target);
   BOXLOSS_UNROLL
-  for (int column = 0; column < Geometry::kColumns; ++column) {
+  for (int column = 0; column < Kind::kColumns; ++column) {
     out.grad_pred[column] = select(out.counted, out.grad_pred[column] * factor, 0);
     out.grad_target[column] = select(out.counted, out.grad_target[column] * factor, 0);
   }
   return out;
 }
-
-// A gradient times the incoming one. Zeros stay, even when GradScaler's scale has overflowed.
-template <class V>
-BOXLOSS_INLINE V scaled(V gradient, V scale) {
-  return select(gradient == 0, 0, gradient * scale);
-}
-
-// What a sum of losses is divided by; `count` is the number of pairs that counted.
-template <class T>
-BOXLOSS_INLINE T divisor_value(const Divisor& divisor, int64_t count) {
-  if (divisor.source == Divisor::kCount) return T(count);
-  if (divisor.source == Divisor::kNumber) return T(divisor.number);
-  return read_element<T>(divisor.data, divisor.dtype, 0);
-}
-
-// Gradients by the prediction alone get a kernel of their own only in float32, to save build time.
-template <class T>
-constexpr unsigned kByPredOnly = sizeof(T) == 4 ? kByPred : kByBoth;
 
 }  // namespace boxloss::BOXLOSS_TARGET

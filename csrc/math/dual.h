@@ -12,7 +12,13 @@
 
 namespace boxloss::BOXLOSS_TARGET {
 
-constexpr int count_bits(unsigned bits) { return bits ? 1 + count_bits(bits & (bits - 1)) : 0; }
+// Without a loop, so that it folds away wherever its argument is known.
+constexpr int count_bits(unsigned bits) {
+  bits -= bits >> 1 & 0x55555555;
+  bits = (bits & 0x33333333) + (bits >> 2 & 0x33333333);
+  return ((bits + (bits >> 4)) & 0x0f0f0f0f) * 0x01010101 >> 24;
+}
+
 constexpr unsigned nth_bit(unsigned bits, int n) {
   return n ? nth_bit(bits & (bits - 1), n - 1) : bits & -bits;
 }
@@ -32,6 +38,11 @@ struct Dual {
     } else {
       return 0;
     }
+  }
+
+  // For one of kVariables.
+  BOXLOSS_INLINE V& partial(unsigned variable) {
+    return partials[count_bits(kVariables & (variable - 1))];
   }
 };
 

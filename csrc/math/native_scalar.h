@@ -27,6 +27,7 @@ BOXLOSS_INLINE float max(float a, float b) { return ::fmaxf(a, b); }
 BOXLOSS_INLINE double max(double a, double b) { return ::fmax(a, b); }
 BOXLOSS_INLINE float abs(float a) { return ::fabsf(a); }
 BOXLOSS_INLINE double abs(double a) { return ::fabs(a); }
+BOXLOSS_INLINE double round_to_float(double a) { return float(a); }
 BOXLOSS_INLINE unsigned lane_bits(bool mask) { return mask; }
 
 template <class T>

@@ -74,6 +74,13 @@ BOXLOSS_INLINE Floats fma(Floats a, Floats b, Floats c) { return a * b + c; }
 BOXLOSS_INLINE Doubles fma(Doubles a, Doubles b, Doubles c) { return a * b + c; }
 #endif
 
+BOXLOSS_INLINE Doubles round_to_float(Doubles a) {
+  typedef float Narrow __attribute__((vector_size(kBytes / 2)));
+  Narrow narrow = __builtin_convertvector(a, Narrow);
+  asm("" : "+m"(narrow));  // GCC 12 would cancel the two conversions
+  return __builtin_convertvector(narrow, Doubles);
+}
+
 BOXLOSS_INLINE Floats select(FloatMask mask, Floats a, Floats b) { return mask ? a : b; }
 BOXLOSS_INLINE Doubles select(DoubleMask mask, Doubles a, Doubles b) { return mask ? a : b; }
 

@@ -96,6 +96,16 @@ BOXLOSS_INLINE T read_element(const void* data, DType dtype, int64_t offset) {
   return value;
 }
 
+template <class T>
+BOXLOSS_INLINE void write_element(const Output& output, int64_t offset, T value) {
+  visit(FloatTypes{}, int(output.dtype), [&](auto element) {
+    using Stored = decltype(element);
+    if constexpr (sizeof(Stored) <= sizeof(T)) {
+      static_cast<Stored*>(output.data)[offset] = Stored(value);
+    }
+  });
+}
+
 // Where a row starts, in elements.
 BOXLOSS_INLINE int64_t row_offset(const Input& input, int64_t row) {
   int64_t offset = 0;

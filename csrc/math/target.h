@@ -10,10 +10,12 @@
 #define BOXLOSS_INLINE __device__ __forceinline__
 #define BOXLOSS_RARE __device__ __noinline__
 #define BOXLOSS_UNROLL _Pragma("unroll")
+#define BOXLOSS_KEEP_LOOP _Pragma("unroll 1")
 #else
 #define BOXLOSS_INLINE inline __attribute__((always_inline))
 #define BOXLOSS_RARE __attribute__((noinline))
 #define BOXLOSS_UNROLL _Pragma("GCC unroll 16")
+#define BOXLOSS_KEEP_LOOP _Pragma("GCC unroll 1")
 #endif
 
 namespace boxloss::BOXLOSS_TARGET {
@@ -22,7 +24,7 @@ template <class To, class From>
 BOXLOSS_INLINE To bit_cast(const From& from) {
   static_assert(sizeof(To) == sizeof(From));
   To to;
-  __builtin_memcpy(&to, &from, sizeof to);
+  __builtin_memcpy(static_cast<void*>(&to), &from, sizeof to);
   return to;
 }
 

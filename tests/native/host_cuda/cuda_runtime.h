@@ -26,22 +26,75 @@ extern thread_local dim3 threadIdx, blockIdx, gridDim;
 int __syncthreads_or(int predicate);
 inline void __syncthreads() { __syncthreads_or(0); }
 void __threadfence();
-unsigned atomicAdd(unsigned* address, unsigned value);
-uint64_t shuffle_down(uint64_t bits, int distance);
+void __syncwarp(unsigned = ~0u);
+
+inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
+inline int __ffs(unsigned bits) { return __builtin_ffs(int(bits)); }
+inline int __clz(unsigned bits) { return bits ? __builtin_clz(bits) : 32; }
 
 template <class T>
 T __ldg(const T* address) {
   return *address;
 }
 
+void order_atomic(void* address);
+
+// Replaces the value at `address` by update(value), and returns what was there.
+template <class T, class Update>
+T atomically(T* address, Update update) {
+  order_atomic(address);
+  T old = __atomic_load_n(address, __ATOMIC_RELAXED);
+  while (!__atomic_compare_exchange_n(address, &old, update(old), true, __ATOMIC_RELAXED,
+                                      __ATOMIC_RELAXED)) {
+  }
+  return old;
+}
+
+// For the integer types that CUDA has them for.
+#define HOST_CUDA_ATOMIC(name, type, result)                      \
+  inline type name(type* address, type value) {                   \
+    return atomically(address, [=](type old) { return result; }); \
+  }
+#define HOST_CUDA_ATOMICS(type)                                \
+  HOST_CUDA_ATOMIC(atomicAdd, type, old + value)               \
+  HOST_CUDA_ATOMIC(atomicOr, type, old | value)                \
+  HOST_CUDA_ATOMIC(atomicMin, type, value < old ? value : old) \
+  HOST_CUDA_ATOMIC(atomicMax, type, value > old ? value : old)
+HOST_CUDA_ATOMICS(int)
+HOST_CUDA_ATOMICS(unsigned)
+HOST_CUDA_ATOMICS(unsigned long long)
+
+// All 32 lanes of a warp must join a shuffle, a vote or __syncwarp, whatever the mask.
+uint64_t shuffle(uint64_t bits, int lane);
+
 template <class T>
-T __shfl_down_sync(unsigned, T value, int distance) {
+T __shfl_sync(unsigned, T value, int lane) {
   uint64_t bits = 0;
   std::memcpy(&bits, &value, sizeof value);
-  bits = shuffle_down(bits, distance);
+  bits = shuffle(bits, lane);
   std::memcpy(&value, &bits, sizeof value);
   return value;
 }
+
+template <class T>
+T __shfl_down_sync(unsigned mask, T value, int distance) {
+  const int lane = threadIdx.x % 32;
+  return __shfl_sync(mask, value, lane + distance < 32 ? lane + distance : lane);
+}
+
+template <class T>
+T __shfl_up_sync(unsigned mask, T value, int distance) {
+  const int lane = threadIdx.x % 32;
+  return __shfl_sync(mask, value, lane >= distance ? lane - distance : lane);
+}
+
+template <class T>
+T __shfl_xor_sync(unsigned mask, T value, int flipped) {
+  return __shfl_sync(mask, value, threadIdx.x % 32 ^ flipped);
+}
+
+unsigned __ballot_sync(unsigned, int predicate);
+inline int __any_sync(unsigned mask, int predicate) { return __ballot_sync(mask, predicate) != 0; }
 
 enum cudaError_t { cudaSuccess, cudaErrorInvalidConfiguration, cudaErrorMemoryAllocation };
 enum cudaDeviceAttr { cudaDevAttrMultiProcessorCount };

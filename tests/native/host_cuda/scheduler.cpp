@@ -91,6 +91,15 @@ void wait(Barrier& barrier, unsigned threads) {
   fiber().switch_to(*worker);
 }
 
+// What each lane of the warp gave.
+const uint64_t* exchange_in_warp(uint64_t bits) {
+  Barrier& barrier = worker->warps[threadIdx.x / kWarp];
+  uint64_t* lanes = barrier.slots[barrier.round % 2];
+  lanes[threadIdx.x % kWarp] = bits;
+  wait(barrier, kWarp);
+  return lanes;
+}
+
 void run_thread() {
   acquire(&worker->started);
   grid.body(grid.state);
@@ -148,14 +157,22 @@ int __syncthreads_or(int predicate) {
   return int(*any);
 }
 
-// A shuffle orders no memory.
-uint64_t shuffle_down(uint64_t bits, int distance) {
+void __syncwarp(unsigned) {
   Barrier& barrier = worker->warps[threadIdx.x / kWarp];
-  uint64_t* lanes = barrier.slots[barrier.round % 2];
-  const unsigned lane = threadIdx.x % kWarp;
-  lanes[lane] = bits;
+  void* round = barrier.slots[barrier.round % 2];
+  release(round);
   wait(barrier, kWarp);
-  return lane + distance < kWarp ? lanes[lane + distance] : bits;
+  acquire(round);
+}
+
+// Shuffles and votes order no memory.
+uint64_t shuffle(uint64_t bits, int lane) { return exchange_in_warp(bits)[lane % kWarp]; }
+
+unsigned __ballot_sync(unsigned, int predicate) {
+  const uint64_t* lanes = exchange_in_warp(predicate != 0);
+  unsigned votes = 0;
+  for (unsigned lane = 0; lane < kWarp; ++lane) votes |= unsigned(lanes[lane]) << lane;
+  return votes;
 }
 
 // An atomic orders memory only together with a fence: before it to release, after it to acquire.
@@ -165,10 +182,9 @@ void __threadfence() {
   acquire(fiber().last_atomic);
 }
 
-unsigned atomicAdd(unsigned* address, unsigned value) {
+void order_atomic(void* address) {
   if (fiber().fenced) release(address);
   fiber().last_atomic = address;
-  return __atomic_fetch_add(address, value, __ATOMIC_RELAXED);
 }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr, int) {

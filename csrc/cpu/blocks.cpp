@@ -1,6 +1,5 @@
 // Drives a building block over its rows.
-#pragma once
-
+#include "backend.h"
 #include "blocks/list.h"
 #include "cpu/pages.h"
 #include "cpu/threads.h"
@@ -34,15 +33,14 @@ void block_tile(const BlockCall& call, RowRange range) {
   for (int i = 0; i < 2; ++i) store(outputs[i], Block::kOutputs[i], range, call.outputs[i]);
 }
 
-template <class T>
-void block(const BlockCall& call, int64_t threads) {
+void block(const BlockCall& call, Launch launch) {
   void (*kernel)(const BlockCall&, RowRange) = nullptr;
   visit(Blocks{}, call.index, [&](auto block) {
-    kernel = block_tile<decltype(block), T>;
+    kernel = launch.wide ? block_tile<decltype(block), double> : block_tile<decltype(block), float>;
     for (int i = 0; i < 2; ++i) prefer_huge_pages(call.outputs[i], call.rows * block.kOutputs[i]);
   });
   const Chunks chunks(call.rows);
-  run_tasks(chunks.count, threads, [&](int64_t chunk) {
+  run_tasks(chunks.count, launch, [&](int64_t chunk) {
     const int64_t end = chunks.end(chunk);
     for (int64_t first = chunks.begin(chunk); first < end; first += kTileRows) {
       kernel(call, {first, int(lesser<int64_t>(kTileRows, end - first))});

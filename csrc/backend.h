@@ -1,0 +1,41 @@
+// What every backend provides. Each operator has a source file of its own in cpu/ and in cuda/, so
+// that they compile side by side, and a table collects them.
+#pragma once
+
+#include "call.h"
+#include "math/target.h"
+
+// X(result, name, parameters) for each entry.
+#define BOXLOSS_ENTRIES(X)                        \
+  X(PairResult, pairs, (const PairCall&, Launch)) \
+  X(int64_t, pair_scratch, (int64_t rows))        \
+  X(void, rescale, (const RescaleCall&, Launch))  \
+  X(void, block, (const BlockCall&, Launch))      \
+  X(void, pairwise, (const MatrixCall&, Launch))  \
+  X(void, top_overlaps, (const TopCall&, Launch)) \
+  X(int64_t, top_scratch, (const TopCall&))
+
+namespace boxloss {
+
+struct Backend {
+#define BOXLOSS_MEMBER(result, name, parameters) result(*name) parameters;
+  BOXLOSS_ENTRIES(BOXLOSS_MEMBER)
+#undef BOXLOSS_MEMBER
+};
+
+namespace BOXLOSS_TARGET {
+
+#define BOXLOSS_DECLARATION(result, name, parameters) result name parameters;
+BOXLOSS_ENTRIES(BOXLOSS_DECLARATION)
+#undef BOXLOSS_DECLARATION
+
+#define BOXLOSS_ADDRESS(result, name, parameters) name,
+
+// Calls `action` with a number in the type of the arithmetic.
+template <class Action>
+auto in_precision(Launch launch, Action action) {
+  return launch.wide ? action(double{}) : action(float{});
+}
+
+}  // namespace BOXLOSS_TARGET
+}  // namespace boxloss

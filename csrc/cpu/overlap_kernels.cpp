@@ -1,0 +1,100 @@
+// The overlaps of one tile of boxes with another, compiled once for each metric.
+#include "backend.h"
+#include "cpu/box_tile.h"
+#include "losses/list.h"
+#include "losses/rules.h"
+
+namespace boxloss::BOXLOSS_TARGET {
+namespace {
+
+// The lanes run along b, unless they would mostly be empty there.
+template <class T>
+constexpr bool lanes_along_b(int a_count, int b_count) {
+  constexpr int kLanes = Lanes<T>::kCount;
+  return a_count * divide_up(b_count, kLanes) <= 2 * b_count * divide_up(a_count, kLanes);
+}
+
+template <class L, class T, class Boxes = BoxTile<typename L::Kind, T>>
+__attribute__((flatten, noinline)) void every_overlap(const Formula& formula, const Boxes& a,
+                                                      const Boxes& b, T* out, int64_t pitch) {
+  using V = Lanes<T>;
+  const Evaluator<L, T> evaluator(formula);
+  const bool along_b = lanes_along_b<T>(a.count, b.count);
+  const Boxes &outer = along_b ? a : b, &inner = along_b ? b : a;
+  const int64_t outer_step = along_b ? pitch : 1, inner_step = along_b ? 1 : pitch;
+  for (int i = 0; i < outer.count; ++i) {
+    const auto one = outer.spread(i);
+    const auto *from_a = along_b ? &one : a.boxes, *from_b = along_b ? b.boxes : &one;
+    for (int j = 0; j < inner.count; j += V::kCount, from_a += !along_b, from_b += along_b) {
+      const V values = evaluator.similarity(*from_a, *from_b);
+      T* to = out + i * outer_step + j * inner_step;
+      if (along_b && j + V::kCount <= inner.count) {
+        quads::store_lanes(to, values);
+      } else {
+        const int lanes = lesser(V::kCount, inner.count - j);
+        for (int lane = 0; lane < lanes; ++lane) to[lane * inner_step] = values.real[lane];
+      }
+    }
+  }
+}
+
+// For metrics that are 0 between far boxes: lists the near pairs, and evaluates only those.
+template <class L, class T, class Boxes = BoxTile<typename L::Kind, T>>
+__attribute__((flatten)) void near_overlaps(const Formula& formula, const Boxes& a, const Boxes& b,
+                                            T* out, int64_t pitch) {
+  using V = Lanes<T>;
+  uint8_t a_rows[kTileRows * kTileRows + V::kCount], b_rows[kTileRows * kTileRows + V::kCount];
+  const bool along_b = lanes_along_b<T>(a.count, b.count);
+  const Boxes &outer = along_b ? a : b, &inner = along_b ? b : a;
+  uint8_t *outer_rows = along_b ? a_rows : b_rows, *inner_rows = along_b ? b_rows : a_rows;
+  int near = 0;
+  for (int i = 0; i < outer.count; ++i) {
+    const auto one = outer.spread_extent(i);
+    for (int first = 0; first < inner.count; first += 64) {
+      const int count = lesser(64, inner.count - first);
+      uint64_t far = count < 64 ? ~uint64_t{0} << count : 0;
+      for (int j = 0; j < count; j += V::kCount) {
+        const auto& others = inner.extents[(first + j) / V::kCount];
+        far |= uint64_t{native::lane_bits(apart(one, others))} << j;
+      }
+      for (uint64_t bits = ~far; bits; bits &= bits - 1, ++near) {
+        outer_rows[near] = uint8_t(i);
+        inner_rows[near] = uint8_t(first + __builtin_ctzll(bits));
+      }
+    }
+  }
+  if (2 * near > a.count * b.count) return every_overlap<L, T>(formula, a, b, out, pitch);
+
+  const int runs = pitch == b.count ? 1 : a.count;
+  for (int i = 0; i < runs; ++i) {
+    __builtin_memset(out + i * pitch, 0, a.count / runs * b.count * sizeof(T));
+  }
+  __builtin_memset(a_rows + near, 0, V::kCount);
+  __builtin_memset(b_rows + near, 0, V::kCount);
+  const Evaluator<L, T> evaluator(formula);
+  for (int first = 0; first < near; first += V::kCount) {
+    const V values = evaluator.similarity(a.pick(a_rows + first), b.pick(b_rows + first));
+    for (int lane = 0; lane < lesser(V::kCount, near - first); ++lane) {
+      out[a_rows[first + lane] * pitch + b_rows[first + lane]] = values.real[lane];
+    }
+  }
+}
+
+}  // namespace
+
+AnyOverlapKernel overlap_kernel(const Formula& formula, Launch launch) {
+  AnyOverlapKernel kernel = nullptr;
+  visit_metric(formula.index, [&](auto metric) {
+    using L = decltype(metric);
+    kernel = in_precision(launch, [](auto number) {
+      if constexpr (L::kZeroWhenApart && L::Kind::kCostly) {
+        return AnyOverlapKernel(near_overlaps<L, decltype(number)>);
+      } else {
+        return AnyOverlapKernel(every_overlap<L, decltype(number)>);
+      }
+    });
+  });
+  return kernel;
+}
+
+}  // namespace boxloss::BOXLOSS_TARGET

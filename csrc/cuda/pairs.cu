@@ -1,0 +1,132 @@
+// The kernel of every loss: weights, losses, gradients and the reduction in one launch.
+#include "backend.h"
+#include "cuda/reduction.h"
+#include "cuda/rows.h"
+#include "losses/list.h"
+#include "losses/rules.h"
+#include "losses/scaling.h"
+
+namespace boxloss::BOXLOSS_TARGET {
+
+struct PlannedPairs : PairCall {
+  bool plain;  // both sets of boxes, see is_plain
+};
+
+template <class T>
+BOXLOSS_INLINE T read_weight(const Input& input, int64_t row) {
+  if (!input.columns) return 1;
+  const int64_t offset = offset_of(input, row);
+  Lanes<T> sum = 0, value;
+  BOXLOSS_KEEP_LOOP
+  for (int column = 0; column < input.columns; ++column) {
+    read_values<T, 1>(input.data, input.dtype, offset + column * input.column_stride, 1, &value);
+    sum = sum + value;
+  }
+  return input.columns == 1 ? sum.real : sum.real / input.columns;
+}
+
+// All zeros for a row without weight, whose boxes are not even read.
+template <class L, class T, unsigned kBy, int kColumns = L::Kind::kColumns>
+BOXLOSS_INLINE Outcome<Lanes<T>, kColumns> evaluate(const PlannedPairs& call, int64_t row, T weight,
+                                                    T gain) {
+  if (weight == 0) return {};
+  Lanes<T> pred[kColumns], target[kColumns];
+  if (call.plain) {
+    read_plain_row<T, kColumns>(call.pred, row, pred);
+    read_plain_row<T, kColumns>(call.target, row, target);
+  } else {
+    read_row<T, kColumns>(call.pred, row, pred);
+    read_row<T, kColumns>(call.target, row, target);
+  }
+  const auto pair = Prepared<typename L::Kind, Lanes<T>>::of(pred, target, call.formula.format);
+  return finish(pair, Evaluator<L, T>(call.formula).template formula<kBy>(pair), Lanes<T>(weight),
+                RuleSet<T>::template of<L>(call.formula, gain));
+}
+
+// A warp takes one run of rows at a time: 32 of them, unless it is to sum their gradients. Only the
+// kernel for both gradients can do that, which keeps the usual ones lean.
+template <class L, class T, unsigned kBy>
+__global__ void __launch_bounds__(kThreads, resident_blocks<T>(kBy == L::Kind::kByBoth ? 1 : 2))
+    pair_kernel(const __grid_constant__ PlannedPairs call) {
+  constexpr int kColumns = L::Kind::kColumns;
+  constexpr bool kBoth = kBy == L::Kind::kByBoth;
+  __shared__ Stage<T, kColumns> stage;
+  const bool summed = kBoth && call.run;
+  const int64_t run = summed ? call.run : kWarp;
+  const T expected_divisor = divisor_value<T>(call.divisor, call.rows), gain = 1 / expected_divisor;
+  RunningSum<T> running;
+  unsigned count = 0;
+
+  for (int64_t first = warp_index() * run; first < call.rows; first += warp_count() * run) {
+    WarpRows rows{first, summed ? first + run : call.rows};
+    Lanes<T> sums[kColumns] = {};
+    do {
+      const bool has_weight = rows.has_row() && expected_divisor != 0;
+      const T weight = has_weight ? read_weight<T>(call.weight, rows.row()) : 0;
+      const auto outcome = evaluate<L, T, kBy>(call, rows.row(), weight, gain);
+      if (summed) {
+        BOXLOSS_UNROLL
+        for (int i = 0; i < kColumns; ++i) {
+          sums[i] = sums[i] + (call.grad_pred.data ? outcome.grad_pred[i] : outcome.grad_target[i]);
+        }
+      } else {
+        running.add(outcome.loss.real);
+        count += outcome.counted;
+        if (!call.reduce && rows.has_row()) write_element(call.loss, rows.row(), outcome.loss.real);
+        if (kBy != kByNothing && (!kBoth || call.grad_pred.data))
+          stage.write(outcome.grad_pred, call.grad_pred, rows);
+        if (kBoth && call.grad_target.data)
+          stage.write(outcome.grad_target, call.grad_target, rows);
+      }
+      rows.first += kWarp;
+    } while (summed && rows.remain());
+    if (summed) {
+      BOXLOSS_UNROLL
+      for (int i = 0; i < kColumns; ++i) sums[i] = warp_sum(sums[i].real);
+      const Output& output = call.grad_pred.data ? call.grad_pred : call.grad_target;
+      if (lane() == 0) write_row<T, kColumns>(sums, output, first / run);
+    }
+  }
+
+  Total<T> total{running.sum, count};
+  if (call.reduce && grid_total(total, call.scratch)) {
+    const T divisor = call.divisor.source == Divisor::kCount ? T(total.count) : expected_divisor;
+    write_element(call.loss, 0, divisor == 0 ? 0 : total.sum / divisor);
+    write_element({call.scratch, call.loss.dtype}, 0, correction_for<T>(call, total.count));
+  }
+}
+
+// A small sum takes one block, which spares the host a memset.
+static int blocks_for_sum(int64_t rows) { return rows <= 4 * kThreads ? 1 : blocks_for_rows(rows); }
+
+int64_t pair_scratch(int64_t rows) { return scratch_bytes(blocks_for_sum(rows)); }
+
+template <class T>
+static void launch_pairs(const PairCall& call, int64_t stream) {
+  const int blocks = call.reduce
+                         ? blocks_for_sum(call.rows)
+                         : blocks_for_rows(call.run ? call.rows / call.run * kWarp : call.rows);
+  if (call.reduce && blocks > 1) {
+    check(cudaMemsetAsync(call.scratch, 0, sizeof(ScratchHeader), stream_of(stream)),
+          "zeroing the reduction's counter");
+  }
+  visit(Losses{}, call.formula.index, [&](auto loss) {
+    using L = decltype(loss);
+    auto* kernel = pair_kernel<L, T, L::Kind::kByBoth>;
+    if constexpr (sizeof(T) == 4) {  // float64 has just the one kernel, to save build time
+      if (!call.run && !call.grad_target.data) {
+        kernel = call.grad_pred.data ? pair_kernel<L, T, L::Kind::kByPred>
+                                     : pair_kernel<L, T, kByNothing>;
+      }
+    }
+    launch(kernel, blocks, stream,
+           PlannedPairs{call, is_plain<T>(call.pred) && is_plain<T>(call.target)});
+  });
+}
+
+PairResult pairs(const PairCall& call, Launch on) {
+  in_precision(on, [&](auto number) { launch_pairs<decltype(number)>(call, on.queue); });
+  return {};
+}
+
+}  // namespace boxloss::BOXLOSS_TARGET
