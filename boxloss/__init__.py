@@ -9,6 +9,7 @@ from boxloss import _dispatch, autograd, nn, reference
 from boxloss._blocks import Blocks
 from boxloss._losses import Losses
 from boxloss._overlaps import Overlaps
+from boxloss.formats import convert
 
 __version__ = "0.1.0"
 
@@ -39,6 +40,7 @@ __all__ = [
     "autograd",
     "ciou",
     "coiou",
+    "convert",
     "diou",
     "gaussian_angle",
     "giou",

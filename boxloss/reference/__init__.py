@@ -6,6 +6,7 @@ It works in float64 on the CPU and on CUDA, and rounds the result once.
 from boxloss._blocks import Blocks
 from boxloss._losses import Losses
 from boxloss._overlaps import Overlaps
+from boxloss.formats import convert as convert
 from boxloss.reference._blocks import block
 from boxloss.reference._matrix import matrix
 from boxloss.reference._rules import pairs

@@ -1,0 +1,56 @@
+"""Conversion between box formats."""
+
+from torch import Tensor
+
+from boxloss._checks import _NUMBER, _check_tensor, arithmetic_dtype
+from boxloss._core.conversion import converted
+from boxloss._formats import _carried_format, unwrap
+from boxloss._spec import check_format, choice
+
+_COLUMNS = {
+    **{"xyxy": 4, "xywh": 4, "cxcywh": 4, "cxcywha": 5, "cxcywhr": 5},
+    **{"xyxyxyxy": 8, "center3d": 7, "bottom3d": 7},
+}
+
+
+def convert(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
+    """Returns the boxes in another format, as a new, differentiable tensor.
+
+    It goes between any two 2-D formats, between the two 3-D formats, and from a 3-D box to its
+    footprint. Where `out_fmt` cannot hold the shape, the result is the smallest box of its kind
+    around it. A rotated box made from corners has w >= h, and its angle in clockwise radians is
+    in [-pi/2, pi/2). A row of zeros stays zeros, and a row with NaN or infinity becomes NaN.
+
+    Args:
+        boxes: `[..., K]`, of any integer or floating-point dtype. A torchvision `BoundingBoxes`
+            is read in the format that it carries.
+        in_fmt: "xyxy", "xywh" or "cxcywh" for axis-aligned boxes, "cxcywha" or "cxcywhr" for
+            rotated ones, "xyxyxyxy" for four corners, and "center3d" or "bottom3d" for 3-D boxes.
+        out_fmt: One of the same.
+
+    Returns:
+        The boxes in float32, or in float64 if `boxes` is.
+
+    Example:
+        >>> corners = torch.tensor([0, 0, 4, 0, 4, 2, 0, 2])
+        >>> boxloss.convert(corners, "xyxyxyxy", "cxcywha").tolist()
+        [2.0, 1.0, 4.0, 2.0, 0.0]
+    """
+    for name, fmt in (("in_fmt", in_fmt), ("out_fmt", out_fmt)):
+        if fmt == "xywhr":
+            check_format(fmt, ())
+        choice(name, fmt, tuple(_COLUMNS))
+    _check_tensor("boxes", boxes, _NUMBER)
+    carried = _carried_format(boxes)
+    if carried is not None:
+        in_fmt, (boxes,) = unwrap(carried, boxes)
+    elif boxes.dim() == 0 or boxes.shape[-1] != _COLUMNS[in_fmt]:
+        raise ValueError(
+            f"boxes must have shape [..., {_COLUMNS[in_fmt]}] for in_fmt={in_fmt!r}; "
+            f"got {list(boxes.shape)}"
+        )
+    if out_fmt.endswith("3d") and not in_fmt.endswith("3d"):
+        raise ValueError(
+            f"out_fmt={out_fmt!r} needs 3-D boxes, and boxes in {in_fmt!r} have no z or height"
+        )
+    return converted(boxes.to(arithmetic_dtype(boxes)), in_fmt, out_fmt)
