@@ -11,14 +11,14 @@ import boxloss
 from benchmarks import peers, report, timing
 from benchmarks.boxes import in_format, sample
 from benchmarks.closed_forms import closed_form, contiguous_columns
-from boxloss._overlaps import _metric_spec
+from boxloss._core.spec import metric_spec
 
 
 def rivals(metric: str, a: Tensor, b: Tensor) -> dict[str, partial]:
     torch.compiler.reset()
     fmt, their_fmt = ("xyxy", "xyxy") if metric == "iou" else ("cxcywha", "cxcywhr")
     ours = in_format(a, fmt), in_format(b, fmt)
-    overlap = closed_form(_metric_spec(metric, fmt, None), contiguous_columns)
+    overlap = closed_form(metric_spec(metric, fmt), contiguous_columns)
     compiled = torch.compile(lambda a, b: overlap(a[:, None], b), dynamic=False)
     found = {
         timing.OURS: partial(boxloss.pairwise, *ours, metric),

@@ -14,9 +14,7 @@ from benchmarks import matrix_forms, timing
 from benchmarks.boxes import in_format, jittered, sample
 from benchmarks.closed_forms import closed_form, columns, contiguous_columns
 from benchmarks.peers import library_loss
-from boxloss._overlaps import _metric_spec
-from boxloss._spec import LossSpec
-from boxloss.autograd import loss_spec
+from boxloss._core.spec import Spec, loss_spec, metric_spec
 
 Call = Callable[..., Tensor]
 MOST_EAGER_PAIRS_ON_CPU = 1 << 21  # eager keeps some 600 bytes a pair for backward
@@ -41,9 +39,9 @@ class Case:
         return {"reduction": self.reduction} | ({"fmt": self.fmt} if self.fmt else {})
 
     @property
-    def spec(self) -> LossSpec:
+    def spec(self) -> Spec:
         if self.interface == "overlap":
-            return _metric_spec(self.name, self.fmt, None)
+            return metric_spec(self.name, self.fmt)
         return loss_spec(self.name, **self.settings)
 
 
@@ -68,7 +66,8 @@ def _ours(case: Case) -> Call:
     if case.interface == "overlap":
         return partial(boxloss.overlap, metric=case.name, fmt=case.fmt)
     if case.interface == "module":
-        return boxloss.nn.LossModule(case.name, 1.0, **case.settings)
+        modules = {module.name: module for module in boxloss.nn.LossModule.__subclasses__()}
+        return modules[case.name](**case.settings)
     loss = partial(getattr(boxloss, case.name), **case.settings)
 
     def call(pred: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:

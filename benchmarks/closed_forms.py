@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-from boxloss._spec import LossSpec
-from boxloss.reference import _aligned, _rotated
+from boxloss._core.spec import Spec
+from boxloss._reference import aligned, rotated
 
 Split = Callable[[Tensor], tuple[Tensor, ...]]
 
@@ -22,22 +22,27 @@ def contiguous_columns(boxes: Tensor) -> tuple[Tensor, ...]:
 
 def _box(fmt: str, x: Tensor, y: Tensor, w: Tensor, h: Tensor, *angle: Tensor) -> tuple:
     if angle:
-        return _rotated.Box(x, y, w, h, angle[0] if fmt == "cxcywha" else angle[0] * -math.pi / 180)
+        return rotated.Box(x, y, w, h, angle[0] if fmt == "cxcywha" else angle[0] * -math.pi / 180)
     if fmt == "xyxy":
-        return _aligned.Box(x, y, w, h, w - x, h - y)
+        return aligned.Box(x, y, w, h, w - x, h - y)
     if fmt == "cxcywh":
         x, y = x - w / 2, y - h / 2
-    return _aligned.Box(x, y, x + w, y + h, w, h)
+    return aligned.Box(x, y, x + w, y + h, w, h)
 
 
-def closed_form(spec: LossSpec, split: Split) -> Callable[..., Tensor]:
+def closed_form(spec: Spec, split: Split) -> Callable[..., Tensor]:
     """`(pred, target, weight=None)`, reduced as `spec` says."""
-    formula = getattr(_rotated, spec.name, None) or getattr(_aligned, spec.name)
-    _, options, fmt, similarity, reduction = spec
+    formula = getattr(rotated, spec.name, None) or getattr(aligned, spec.name)
+    options, fmt, similarity, reduction = (
+        dict(spec.options),
+        spec.fmt,
+        spec.similarity,
+        spec.reduction,
+    )
 
     def evaluate(pred: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
         boxes = (_box(fmt, *split(boxes)) for boxes in (pred.to(target.dtype), target))
-        values = formula(*boxes, *options)
+        values = formula(*boxes, **options)
         if similarity:
             return 1 - values
         if weight is not None:

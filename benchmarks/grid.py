@@ -11,9 +11,9 @@ import torch
 from benchmarks import peers, report, timing
 from benchmarks.boxes import jittered, sample
 from benchmarks.cases import Case, measure
-from boxloss._overlaps import METRICS
-from boxloss._spec import ALIGNED_FORMATS, ROTATED_FORMATS
-from boxloss.autograd import LOSS_NAMES, loss_spec
+from boxloss._core.kinds import ROTATED
+from boxloss._core.table import TABLE, metric_names
+from boxloss.autograd import LOSS_NAMES
 
 PARTS = ("calls", "overlaps", "sizes", "adapter")
 CHANGES: dict[str, dict[str, Any]] = {
@@ -38,9 +38,9 @@ ROTATED_CHANGES: dict[str, dict[str, Any]] = {
 
 
 def changes(name: str) -> dict[str, dict[str, Any]]:
-    rotated = loss_spec(name).fmt in ROTATED_FORMATS
-    formats = {fmt: {"fmt": fmt} for fmt in (ROTATED_FORMATS if rotated else ALIGNED_FORMATS)[1:]}
-    return CHANGES | formats | (ROTATED_CHANGES if rotated else {})
+    kind = TABLE[name].kind
+    formats = {fmt: {"fmt": fmt} for fmt in kind.formats[1:]}
+    return CHANGES | formats | (ROTATED_CHANGES if kind is ROTATED else {})
 
 
 def retina_head(arguments: argparse.Namespace, size: int = 300_000) -> timing.Row:
@@ -74,7 +74,7 @@ def rows(arguments: argparse.Namespace) -> Iterator[timing.Row]:
             for (label, change), size in itertools.product(changes(name).items(), arguments.sizes):
                 yield measure(f"{name}, {label}", Case(name, size, **change), arguments)
     if "overlaps" in arguments.parts:
-        for metric, size in itertools.product(METRICS, arguments.sizes):
+        for metric, size in itertools.product(metric_names(), arguments.sizes):
             yield measure(f"overlap {metric}", Case(metric, size, "overlap"), arguments)
     if "sizes" in arguments.parts:
         for name, size in itertools.product(arguments.losses, (16, 65_537, 1 << 22, 1 << 24)):

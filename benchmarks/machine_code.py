@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from boxloss._backends import extension
+from boxloss._runtime.backends import extension
 from boxloss.autograd import LOSS_NAMES, loss_spec
 
 # An H100 SXM issues 132 x 128 thread instructions a cycle at 1.98 GHz, and moves 3.35 TB/s.

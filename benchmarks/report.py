@@ -12,7 +12,7 @@ import torch
 
 import boxloss
 from benchmarks.timing import FLOOR, OURS, Row
-from boxloss import _backends
+from boxloss._runtime import backends
 
 
 def hardware(device: str) -> str:
@@ -23,7 +23,7 @@ def hardware(device: str) -> str:
     model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     processor = model[1] if model else platform.machine()
     return (
-        f"{processor}, {torch.get_num_threads()} threads, {_backends.instruction_set()}, {versions}"
+        f"{processor}, {torch.get_num_threads()} threads, {backends.instruction_set()}, {versions}"
     )
 
 

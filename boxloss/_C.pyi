@@ -1,6 +1,7 @@
 from typing import Any
 
-losses: list[str]
+Settings: Any
+losses: dict[str, dict[str, Any]]
 threaded: bool
 cpu_backends: dict[str, Any]
 cuda_backend: Any | None

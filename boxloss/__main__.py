@@ -3,21 +3,21 @@
 import torch
 
 import boxloss
-from boxloss import _backends
+from boxloss._runtime import backends
 
 
 def report() -> list[str]:
-    extension = _backends.extension
+    extension = backends.extension
     threads = f"{torch.get_num_threads()} threads" if extension.threaded else "built without OpenMP"
     lines = [
         f"boxloss {boxloss.__version__}, torch {torch.__version__}",
         f"extension: {extension.__file__}",
         f"CUDA kernels: {extension.cuda_build or 'not built'}",
-        f"cpu: {_backends.instruction_set()} kernels, {threads}"
+        f"cpu: {backends.instruction_set()} kernels, {threads}"
         f" (this processor runs {', '.join(extension.cpu_backends)})",
     ]
     for index in range(torch.cuda.device_count()):
-        problem = "ROCm has no kernels" if torch.version.hip else _backends.cuda_problem(index)
+        problem = "ROCm has no kernels" if torch.version.hip else backends.cuda_problem(index)
         path = f"PyTorch reference, because {problem}" if problem else "CUDA kernels"
         lines.append(f"cuda:{index} ({torch.cuda.get_device_name(index)}): {path}")
     if not torch.cuda.device_count():

@@ -1,58 +1,115 @@
-"""The `torch.autograd.Function`s behind the losses and building blocks.
+"""The `torch.autograd.Function`s of the losses and building blocks. They can be subclassed."""
 
-Each `apply` checks its arguments and picks its route just as the top-level functions do.
-"""
-
+from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from boxloss import _dispatch
-from boxloss._functions import FusedBlock, FusedPairs
-from boxloss._losses import Losses
-from boxloss._spec import ROTATED_FORMATS, LossSpec, choice
+from boxloss import losses as _losses  # noqa: F401  (it fills the table)
+from boxloss._core.spec import Spec as LossSpec
+from boxloss._core.spec import gaussian_spec, loss_spec
+from boxloss._core.table import loss_names
+from boxloss._core.unwrapping import carried_format
+from boxloss._core.weighting import factor_tensor
+from boxloss._runtime import router
+from boxloss._runtime.blocks import KALMAN, KALMAN_SPEC, TO_GAUSSIAN
+from boxloss._runtime.operator import Operator
+from boxloss._runtime.pairs import PAIRS
 
 __all__ = ["LOSS_NAMES", "BoxLoss", "KalmanCovariance", "LossSpec", "ToGaussian", "loss_spec"]
 
-_SPECS = Losses(lambda spec, *tensors: spec)
-LOSS_NAMES = tuple(name for name in vars(Losses) if not name.startswith("_"))
+LOSS_NAMES = loss_names()
 
 
-def loss_spec(name: str, **settings: Any) -> LossSpec:
-    """The loss of that name with its `reduction`, `fmt` and options, for `BoxLoss.apply`."""
-    choice("name", name, LOSS_NAMES)
-    spec: LossSpec = getattr(_SPECS, name)(None, None, weight=None, avg_factor=None, **settings)
-    return spec
+def _forward(ctx: Any, op: Operator, spec: LossSpec, *inputs: Any) -> Any:
+    if spec.given_fmt != spec.fmt or any(carried_format(inputs[i]) for i in op.boxes):
+        raise ValueError(
+            "this Function takes plain tensors of its own kind of box; call boxloss.convert first"
+        )
+    op.check(spec, *inputs)
+    call = (op, spec, router.is_direct(spec, inputs))
+    results = router.forward(ctx, call, inputs, ctx.needs_input_grad)
+    return results if len(results) > 1 else results[0]
 
 
-class BoxLoss(FusedPairs):
-    """Every loss: `BoxLoss.apply(pred, target, weight, avg_factor, loss_spec("mkiou"))`."""
+def _backward(ctx: Any, *incoming: Tensor) -> Any:
+    needs, count = ctx.needs_input_grad, len(ctx.call[0].inputs)
+    return *router.backward(ctx, incoming, needs[:count]), *[None] * (len(needs) - count)
+
+
+class _Function(torch.autograd.Function):
+    @staticmethod
+    def _call(*arguments: Any) -> Sequence[Any]:
+        """The operator, the spec and the inputs."""
+        raise NotImplementedError
 
     @classmethod
-    def apply(
-        cls,
+    def apply(cls, *arguments: Any, **named: Any) -> Any:
+        """Where a Function cannot serve, as under torch.func, this takes the functions' route.
+
+        A subclass never does, since that would pass over its `forward` and `backward`.
+        """
+        op, spec, *inputs = cls._call(*arguments, **named)
+        if cls.__module__ != __name__ or (router.is_direct(spec, inputs) and not named):
+            return super().apply(*arguments, **named)
+        results = router.run(op, spec, *inputs)
+        return tuple(results) if len(results) > 1 else results[0]
+
+
+class BoxLoss(_Function):
+    """Every loss: `BoxLoss.apply(pred, target, weight, avg_factor, loss_spec("mkiou"))`."""
+
+    @staticmethod
+    def _call(pred: Tensor, target: Tensor, weight: Any, avg_factor: Any, spec: LossSpec) -> Any:  # type: ignore[override]
+        if not isinstance(spec, LossSpec):
+            raise TypeError(f"spec must come from loss_spec(); got {type(spec).__name__}")
+        factor = None if avg_factor is None else factor_tensor(avg_factor, pred)
+        return PAIRS, spec, pred, target, weight, factor
+
+    @staticmethod
+    def forward(
+        ctx: Any,
         pred: Tensor,
         target: Tensor,
         weight: Tensor | None,
         avg_factor: float | Tensor | None,
         spec: LossSpec,
-    ) -> Tensor:
-        if not isinstance(spec, LossSpec):
-            raise TypeError(f"spec must come from loss_spec(); got {type(spec).__name__}")
-        return _dispatch.pairs(spec, pred, target, weight, avg_factor)
+    ) -> Any:
+        return _forward(ctx, *BoxLoss._call(pred, target, weight, avg_factor, spec))
+
+    @staticmethod
+    def backward(ctx: Any, incoming: Tensor) -> Any:
+        return _backward(ctx, incoming)
 
 
-class ToGaussian(FusedBlock):
+class ToGaussian(_Function):
     """`mean, covariance = ToGaussian.apply(boxes, fmt)`."""
 
-    @classmethod
-    def apply(cls, boxes: Tensor, fmt: str = "cxcywha") -> tuple[Tensor, ...]:
-        return _dispatch.block("to_gaussian", fmt, (boxes,))
+    @staticmethod
+    def _call(boxes: Tensor, fmt: str = "cxcywha") -> Any:  # type: ignore[override]
+        return TO_GAUSSIAN, gaussian_spec(fmt), boxes
+
+    @staticmethod
+    def forward(ctx: Any, boxes: Tensor, fmt: str = "cxcywha") -> Any:
+        return _forward(ctx, *ToGaussian._call(boxes, fmt))
+
+    @staticmethod
+    def backward(ctx: Any, by_mean: Tensor, by_covariance: Tensor) -> Any:
+        return _backward(ctx, by_mean, by_covariance)
 
 
-class KalmanCovariance(FusedBlock):
+class KalmanCovariance(_Function):
     """`covariance = KalmanCovariance.apply(cov_a, cov_b)`."""
 
-    @classmethod
-    def apply(cls, cov_a: Tensor, cov_b: Tensor) -> Tensor:
-        return _dispatch.block("kalman_covariance", ROTATED_FORMATS[0], (cov_a, cov_b))[0]
+    @staticmethod
+    def _call(cov_a: Tensor, cov_b: Tensor) -> Any:  # type: ignore[override]
+        return KALMAN, KALMAN_SPEC, cov_a, cov_b
+
+    @staticmethod
+    def forward(ctx: Any, cov_a: Tensor, cov_b: Tensor) -> Any:
+        return _forward(ctx, *KalmanCovariance._call(cov_a, cov_b))
+
+    @staticmethod
+    def backward(ctx: Any, incoming: Tensor) -> Any:
+        return _backward(ctx, incoming)

@@ -2,10 +2,12 @@
 
 from torch import Tensor
 
-from boxloss._checks import _NUMBER, _check_tensor, arithmetic_dtype
+from boxloss._core.checks import NUMBER, check_tensor
 from boxloss._core.conversion import converted
-from boxloss._formats import _carried_format, unwrap
-from boxloss._spec import check_format, choice
+from boxloss._core.declaring import public
+from boxloss._core.dtypes import exact_dtype, result_dtype
+from boxloss._core.spec import check_format
+from boxloss._core.unwrapping import as_plain, carried_format
 
 _COLUMNS = {
     **{"xyxy": 4, "xywh": 4, "cxcywh": 4, "cxcywha": 5, "cxcywhr": 5},
@@ -13,6 +15,7 @@ _COLUMNS = {
 }
 
 
+@public
 def convert(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
     """Returns the boxes in another format, as a new, differentiable tensor.
 
@@ -37,13 +40,11 @@ def convert(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
         [2.0, 1.0, 4.0, 2.0, 0.0]
     """
     for name, fmt in (("in_fmt", in_fmt), ("out_fmt", out_fmt)):
-        if fmt == "xywhr":
-            check_format(fmt, ())
-        choice(name, fmt, tuple(_COLUMNS))
-    _check_tensor("boxes", boxes, _NUMBER)
-    carried = _carried_format(boxes)
+        check_format(fmt, tuple(_COLUMNS), name)
+    check_tensor("boxes", boxes, NUMBER)
+    carried = carried_format(boxes)
     if carried is not None:
-        in_fmt, (boxes,) = unwrap(carried, boxes)
+        in_fmt, boxes = carried, as_plain(boxes, carried)
     elif boxes.dim() == 0 or boxes.shape[-1] != _COLUMNS[in_fmt]:
         raise ValueError(
             f"boxes must have shape [..., {_COLUMNS[in_fmt]}] for in_fmt={in_fmt!r}; "
@@ -53,4 +54,4 @@ def convert(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
         raise ValueError(
             f"out_fmt={out_fmt!r} needs 3-D boxes, and boxes in {in_fmt!r} have no z or height"
         )
-    return converted(boxes.to(arithmetic_dtype(boxes)), in_fmt, out_fmt)
+    return converted(boxes.to(exact_dtype(boxes)), in_fmt, out_fmt).to(result_dtype(boxes))

@@ -5,7 +5,8 @@ import torch
 from hypothesis import HealthCheck, settings
 
 import boxloss
-from boxloss import _backends, _modes
+from boxloss._core import modes
+from boxloss._runtime import backends
 from tests import native_builds
 from tests.helpers import HOST_STREAM, Path
 
@@ -20,7 +21,7 @@ settings.register_profile(
 settings.load_profile("boxloss")
 
 CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
-KERNELS = [*_backends.extension.cpu_backends, "host_cuda", CUDA]
+KERNELS = [*backends.extension.cpu_backends, "host_cuda", CUDA]
 
 
 def pytest_runtest_setup(item):
@@ -43,16 +44,16 @@ def _select(name, monkeypatch):
     if name == "reference":
         return Path(boxloss.reference, "cpu", on_host=True)
     if name == "cuda":
-        assert not _backends.cuda_problem(0), "these tests would only try the reference"
+        assert not backends.cuda_problem(0), "these tests would only try the reference"
         return Path(boxloss, "cuda", on_host=False)
     if name == "host_cuda":
         # CPU tensors take the CUDA backend, as device -1.
         monkeypatch.setattr(torch.cuda, "current_device", lambda: -1)
-        monkeypatch.setattr(_modes, "current_stream", lambda index: HOST_STREAM)
-        monkeypatch.setattr(_backends, "cpu", _backends.CudaBackend(native_builds.host_cuda()[0]))
+        monkeypatch.setattr(modes, "current_stream", lambda index: HOST_STREAM)
+        monkeypatch.setattr(backends, "cpu", backends.CudaBackend(native_builds.host_cuda()[0]))
         return Path(boxloss, "cpu", on_host=False)
-    native = _backends.extension.cpu_backends[name]
-    monkeypatch.setattr(_backends, "cpu", _backends.CpuBackend(native))
+    native = backends.extension.cpu_backends[name]
+    monkeypatch.setattr(backends, "cpu", backends.CpuBackend(native))
     return Path(boxloss, "cpu", on_host=True)
 
 

@@ -9,11 +9,13 @@ import torch
 
 import boxloss
 from benchmarks.boxes import gradient_errors, in_format, jittered, synthetic_boxes
-from boxloss.autograd import LOSS_NAMES, loss_spec
+from boxloss._core.table import TABLE, metric_names
+from boxloss.autograd import LOSS_NAMES
 
 HOST_STREAM = 0x5EED
-ROTATED = [name for name in LOSS_NAMES if loss_spec(name).fmt == "cxcywha"]
-ALIGNED = [name for name in LOSS_NAMES if name not in ROTATED]
+METRICS, PAIRWISE_METRICS = metric_names(), metric_names(pairwise=True)
+ROTATED = [name for name in LOSS_NAMES if TABLE[name].kind.name == "rotated"]
+ALIGNED = [name for name in LOSS_NAMES if TABLE[name].kind.name == "axis-aligned"]
 OPTIONS = [
     ("mkiou", {"alpha": 2.5, "center_weight": 0.5, "center_beta": 0.3, "ga_lambda": 0.2}),
     ("mkiou", {"alpha": -1, "center_beta": 0, "ga_weight": 0}),
@@ -86,7 +88,7 @@ REFERENCE = Path(boxloss.reference, "cpu", on_host=True)
 
 
 def default_format(name):
-    return "xyxy" if name in (*ALIGNED, "coverage") else "cxcywha"
+    return TABLE[name].kind.formats[0]
 
 
 def pairs(name, count=64, dtype=torch.float32, spread=0.15, fmt=None, seed=0):
@@ -101,12 +103,16 @@ def assert_same(actual, expected):
 
 
 def assert_close(actual, expected):
-    """For float32 results, or tuples of them; each is judged against its largest entry."""
+    """For float32 results, or tuples of them. In a table, each row is judged by its own size."""
     if isinstance(expected, torch.Tensor):
         actual, expected = [actual], [expected]
     for ours, theirs in zip(actual, expected, strict=True):
-        scale = theirs.abs().max().item() if theirs is not None and theirs.numel() else 0
-        torch.testing.assert_close(ours, theirs, rtol=2e-5, atol=2e-5 * scale)
+        if theirs is not None and theirs.numel():
+            size = theirs.detach().abs().nan_to_num(0, 0)
+            size = size.amax(-1, keepdim=True) if theirs.dim() > 1 else size.max()
+            size = size.clamp(min=torch.finfo(size.dtype).tiny)
+            ours, theirs = ours / size, theirs / size
+        torch.testing.assert_close(ours, theirs, rtol=2e-5, atol=2e-5)
 
 
 def accuracy(path, name, pred, target, **settings):
@@ -123,5 +129,8 @@ def accuracy(path, name, pred, target, **settings):
 
 
 def assert_accurate(path, name, pred, target, share=0.999, **settings):
-    within = (accuracy(path, name, pred, target, **settings) <= 1).double().mean(1)
+    errors = accuracy(path, name, pred, target, **settings)
+    within = (errors <= 1).double().mean(1)
     assert within.min() >= share, f"shares within bounds (value, pred, target): {within}"
+    assert errors[0].max() <= 2, f"the worst value is {errors[0].max():.1f} times its bound"
+    assert errors[1:].max() <= 100, f"the worst gradient is {errors[1:].max():.1f} times its bound"

@@ -5,7 +5,7 @@ import ctypes
 import numpy as np
 import pytest
 
-from boxloss._backends import extension
+from boxloss._runtime.backends import extension
 from tests import native_builds
 
 FUNCTIONS = ["exp", "expm1", "log", "log1p", "log_gap", "atan", "cos", "sin"]

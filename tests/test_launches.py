@@ -7,26 +7,31 @@ import torch
 from torch.profiler import ProfilerActivity, profile
 
 import boxloss
-from boxloss import _modes
+from boxloss._core import modes
 from tests.helpers import HOST_STREAM, assert_close, each_loss, pairs
 
 
 @each_loss
 def test_a_loss_takes_two_launches(host_cuda_log, name):
-    pred, target = (boxes.requires_grad_() for boxes in pairs(name, 600))
-    loss = getattr(boxloss, name)(pred, target, weight=torch.rand(600) < 0.5)
+    pred, target = pairs(name, 1100)
+    loss = getattr(boxloss, name)(pred.requires_grad_(), target, weight=torch.rand(1100) < 0.5)
     assert (host_cuda_log.launches, host_cuda_log.memsets) == (1, 1)
     loss.backward()
     assert (host_cuda_log.launches, host_cuda_log.memsets) == (2, 1)
     assert host_cuda_log.stream == HOST_STREAM
 
 
-def test_vmap_takes_one_launch(host_cuda_log):
+def test_a_small_sum_needs_no_memset(host_cuda_log):
+    boxloss.mkiou(*pairs("mkiou", 1024))
+    assert (host_cuda_log.launches, host_cuda_log.memsets) == (1, 0)
+
+
+def test_launches_do_not_grow_with_a_vmap(host_cuda_log):
     pred, target = (boxes.view(6, 10, 5) for boxes in pairs("mkiou", 60))
     torch.func.vmap(boxloss.mkiou)(pred, target)
     assert host_cuda_log.launches == 1
     torch.func.vmap(torch.func.grad(boxloss.mkiou))(pred, target)
-    assert host_cuda_log.launches == 3
+    assert host_cuda_log.launches == 4
 
 
 def test_a_sum_over_more_blocks_than_a_block_has_threads(host_cuda_log, monkeypatch):
@@ -52,7 +57,7 @@ def test_the_launch_happens_on_the_tensors_device(host_cuda_log, monkeypatch):
 
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 3)
     monkeypatch.setattr(torch.cuda, "device", guard)
-    monkeypatch.setattr(_modes, "current_stream", lambda index: 100 + index)
+    monkeypatch.setattr(modes, "current_stream", lambda index: 100 + index)
     boxloss.mkiou(*pairs("mkiou"))
     assert events == [("enter", -1, 0), ("exit", -1, 1)]
     assert host_cuda_log.stream == 99
@@ -74,6 +79,9 @@ def test_extra_memory_is_the_results_alone():
 
     assert 0 <= allocated_bytes(step) - 50_000 * 20 < 100
     assert allocated_bytes(torch.no_grad()(lambda: boxloss.mkiou(pred, target))) < 100
+    matrix = boxloss.pairwise(pred, target[:9], "rotated_iou")
+    incoming = torch.ones_like(matrix)
+    assert allocated_bytes(lambda: torch.autograd.grad(matrix, pred, incoming)) == 50_000 * 20
     assert allocated_bytes(lambda: boxloss.pairwise(pred, target[:9], "rotated_iou")) == 50_000 * 36
     assert (
         allocated_bytes(lambda: boxloss.top_overlaps(pred, target[:99], "probiou")) == 50_000 * 12

@@ -101,7 +101,12 @@ def test_integer_targets(path, name, dtype):
     pred = torch.rand(300, 5) * 20 + torch.tensor([0, 0, 40, 40, 0])
     pred = pred[:, : 5 if name == "mkiou" else 4]
     target = pred.flip(0).round()
-    assert_same(path.run(name, pred, target.to(dtype))[:2], path.run(name, pred, target)[:2])
+    wide = dtype.itemsize >= 4  # float32 could not hold them all
+    expected = path.run(name, pred.double() if wide else pred, target)
+    compare = assert_close if wide else assert_same
+    compare(
+        path.run(name, pred, target.to(dtype))[:2], tuple(part.float() for part in expected[:2])
+    )
 
 
 @each_loss

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from benchmarks import machine_code
-from boxloss._backends import extension
+from boxloss._runtime.backends import extension
 
 pytestmark = pytest.mark.native
 needs_cuobjdump = pytest.mark.skipif(

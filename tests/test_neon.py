@@ -6,7 +6,7 @@ import subprocess
 import pytest
 import torch
 
-from boxloss._backends import extension
+from boxloss._runtime.backends import extension
 from boxloss.autograd import loss_spec
 from tests import native_builds
 from tests.helpers import Result, assert_accurate, each_loss, pairs

@@ -5,8 +5,15 @@ import math
 import pytest
 import torch
 
-from boxloss._overlaps import METRICS, PAIRWISE_METRICS
-from tests.helpers import REFERENCE, assert_close, assert_same, default_format, pairs
+from tests.helpers import (
+    METRICS,
+    PAIRWISE_METRICS,
+    REFERENCE,
+    assert_close,
+    assert_same,
+    default_format,
+    pairs,
+)
 
 each_metric = pytest.mark.parametrize("metric", METRICS)
 each_pairwise = pytest.mark.parametrize("metric", PAIRWISE_METRICS)
@@ -82,9 +89,9 @@ def test_boxes_that_are_apart_get_exactly_zero(kernels, metric):
 def test_pairwise_is_overlap_of_every_pair(path, metric, dtype):
     a, b = box_sets(metric, 70, 45, dtype)
     a[1], a[2, 1], b[3], b[4, 2], b[5, 0] = 0, math.nan, 0, math.inf, -math.inf
-    matrix = path.call("pairwise", a.requires_grad_(), b, metric)
-    assert not matrix.requires_grad
-    assert_same(matrix, path.call("overlap", a.detach()[:, None], b, metric))
+    matrix = path.call("pairwise", a, b, metric)
+    assert_same(matrix, path.call("overlap", a[:, None], b, metric))
+    assert_same(matrix, path.run("overlap", a[:, None], b, metric).loss)
     assert_same(path.call("top_overlaps", a, b, metric, 45), expected_top(matrix, 45))
 
 

@@ -99,7 +99,7 @@ def test_bounding_boxes_are_read_in_their_own_format(api, carried):
     loss(pred.requires_grad_(), target).backward()
     assert pred.grad.abs().sum() > 0
     if rotated:
-        with pytest.raises(ValueError, match=f"rotated format {carried}"):
+        with pytest.raises(ValueError, match=f"expected axis-aligned boxes.* format {carried}"):
             api.iou(pred, target)
     else:
         assert math.isclose(api.rotated_iou(pred, target).item(), api.iou(pred, target).item())
@@ -115,3 +115,21 @@ def test_bounding_boxes_under_compile_and_with_wrong_columns():
         assert compiled(pred, BoundingBoxes([row], format=fmt, canvas_size=(99, 99))) == 0
     with pytest.raises(ValueError, match="XYWH must have 4 columns; got 5"):
         boxloss.giou(pred, BoundingBoxes([[1.0] * 5], format="XYWH", canvas_size=(99, 99)))
+
+
+@needs("torchvision")
+@pytest.mark.parametrize("api", [boxloss, boxloss.reference], ids=["fused", "reference"])
+@pytest.mark.parametrize("first", range(4))
+def test_corners_that_are_no_rectangle_mean_the_smallest_around_them(api, first):
+    from torchvision import tv_tensors
+
+    if "XYXYXYXY" not in tv_tensors.BoundingBoxFormat.__members__:
+        pytest.skip("this torchvision has no rotated boxes")
+    corners = torch.tensor([[0.0, 0, 40, 0, 30, 10, 8, 10]]).roll(2 * first, 1)
+    carried = tv_tensors.BoundingBoxes(corners, format="XYXYXYXY", canvas_size=(99, 99))
+    around = torch.tensor([[20.0, 5, 40, 10, 0]])
+    assert api.overlap(around, carried, "rotated_iou").item() == pytest.approx(1)
+    by_fmt = api.rotated_iou(
+        boxloss.convert(around, "cxcywha", "xyxyxyxy"), corners, fmt="xyxyxyxy"
+    )
+    assert by_fmt.item() == pytest.approx(0, abs=1e-6)

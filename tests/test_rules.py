@@ -5,6 +5,7 @@ import math
 import pytest
 import torch
 
+import boxloss
 from benchmarks.boxes import in_format
 from tests.helpers import (
     ALIGNED,
@@ -104,6 +105,18 @@ def test_negative_target(path, name):
         assert result.grad_pred.isnan().sum(1).tolist() == [0, 0, pred.shape[1]]
 
 
+@each_kind
+def test_negative_avg_factor(path, name):
+    boxes, factor = pairs(name), torch.tensor(-3.0)
+    with torch.autograd.detect_anomaly(), pytest.raises(ValueError, match="at least 0; got -3"):
+        path.call(name, *boxes, avg_factor=factor)
+    if path.on_host:
+        with pytest.raises(ValueError, match="at least 0; got -3"):
+            path.run(name, *boxes, avg_factor=factor)
+    else:
+        assert all(part.isnan().all() for part in path.run(name, *boxes, avg_factor=factor))
+
+
 @each_loss
 def test_collapsed_predictions_grow_back(path, name):
     target = with_sides(name, *[(8, 2)] * 4)
@@ -116,6 +129,16 @@ def test_collapsed_predictions_grow_back(path, name):
     if default_format(name) == "xyxy":
         by_width = (by_width - result.grad_pred[1:, 0]) / 2
     torch.testing.assert_close(by_width, torch.full_like(by_width, -rate))
+
+
+@each_loss
+@pytest.mark.parametrize("by_target", [False, True])
+def test_collapsed_boxes_in_float32(kernels, name, by_target):
+    pred = with_sides(name, (-4, 3), (-1, -2), (0, 3), (3, 0)).float()
+    target = (with_sides(name, (8, 2), (3, 3), (2, 5), (4, 4)) + 0.125).float()
+    settings = {"reduction": "none", "by_target": by_target}
+    ours, exact = (way.run(name, pred, target, **settings) for way in (kernels, REFERENCE))
+    torch.testing.assert_close(ours, exact, rtol=1e-4, atol=1e-5)
 
 
 @each_loss
@@ -187,19 +210,51 @@ def test_huge_angles_keep_their_meaning(kernels, fmt):
     torch.testing.assert_close(ours, exact, rtol=2e-5, atol=2e-6)
 
 
-@each_kind
-def test_the_same_call_gives_the_same_bits(kernels, name):
-    pred, target = pairs(name, 300_001 if kernels.on_host or kernels.device == "cuda" else 9001)
-    weight = torch.rand(len(pred)) * (torch.rand(len(pred)) < torch.linspace(0, 1, len(pred)))
+def assert_same_at_any_thread_count(compute):
     threads, results = torch.get_num_threads(), []
     try:
         for count in (1, 2, 3, 7):
             torch.set_num_threads(count)
-            results.append(kernels.run(name, pred, target, weight=weight, incoming=0.7))
+            results.append(compute())
     finally:
         torch.set_num_threads(threads)
     for result in results[1:]:
         assert_same(result, results[0])
+
+
+@each_kind
+def test_the_same_call_gives_the_same_bits(kernels, name):
+    pred, target = pairs(name, 300_001 if kernels.on_host or kernels.device == "cuda" else 9001)
+    weight = torch.rand(len(pred)) * (torch.rand(len(pred)) < torch.linspace(0, 1, len(pred)))
+    assert_same_at_any_thread_count(
+        lambda: kernels.run(name, pred, target, weight=weight, incoming=0.7)
+    )
+
+
+@pytest.mark.parametrize("api", [boxloss, boxloss.reference], ids=["fused", "reference"])
+def test_the_same_bits_with_gradients_by_everything(api):
+    pred, target = pairs("giou", 70_001)
+    inputs = [
+        x.requires_grad_() for x in (pred, target[0].clone(), torch.rand(70_001), torch.tensor(9.0))
+    ]
+
+    def compute():
+        loss = api.giou(*inputs[:2], weight=inputs[2], avg_factor=inputs[3])
+        return loss, *torch.autograd.grad(loss, inputs)
+
+    assert_same_at_any_thread_count(compute)
+
+
+@pytest.mark.parametrize("call", ["pairwise", "top_overlaps", "overlap"])
+def test_the_same_bits_in_gradients_that_are_sums(call):
+    a, b = (boxes.requires_grad_() for boxes in (pairs("giou", 20_001)[0], pairs("giou", 7)[1]))
+
+    def compute():
+        result = getattr(boxloss, call)(a[:, None] if call == "overlap" else a, b, "giou")
+        values = result[0] if call == "top_overlaps" else result
+        return torch.autograd.grad(values, (a, b), values.detach())
+
+    assert_same_at_any_thread_count(compute)
 
 
 @each_loss

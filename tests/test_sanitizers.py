@@ -60,7 +60,7 @@ def test_kernels_are_clean(sanitizer):
 )
 def test_a_planted_bug_is_caught(bug, sanitizer, report):
     result = run_under(
-        sanitizer, bug, "tests/test_layouts.py::test_sizes[host_cuda-mean-513-mkiou]"
+        sanitizer, bug, "tests/test_layouts.py::test_sizes[host_cuda-mean-1025-mkiou]"
     )
     assert result.returncode != 0
     assert report in result.stderr

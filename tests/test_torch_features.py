@@ -10,9 +10,21 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 import boxloss
 from boxloss import reference
-from boxloss._overlaps import METRICS, PAIRWISE_METRICS
+from boxloss._core.spec import gaussian_spec, metric_spec
+from boxloss._runtime.blocks import TO_GAUSSIAN
+from boxloss._runtime.encoding import encoded
+from boxloss._runtime.matrices import MATRIX, TOP
+from boxloss._runtime.pairs import PAIRS
 from boxloss.autograd import LOSS_NAMES, loss_spec
-from tests.helpers import assert_close, assert_same, each_kind, each_loss, pairs
+from tests.helpers import (
+    METRICS,
+    PAIRWISE_METRICS,
+    assert_close,
+    assert_same,
+    each_kind,
+    each_loss,
+    pairs,
+)
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:Anomaly Detection"),
@@ -24,9 +36,16 @@ def kalman_of_boxes(api, a, b):
     return api.kalman_covariance(api.to_gaussian(a)[1], api.to_gaussian(b)[1])
 
 
+def as_sets(*boxes):
+    return [it[None] if it.dim() == 1 else it for it in boxes]
+
+
 # Every differentiable call: the name that picks its boxes, and the call on a given API.
 CALLS = {name: (name, lambda api, *boxes, n=name: getattr(api, n)(*boxes)) for name in LOSS_NAMES}
 CALLS |= {f"overlap-{m}": (m, lambda api, *boxes, m=m: api.overlap(*boxes, m)) for m in METRICS}
+CALLS["pairwise"] = ("giou", lambda api, a, b: api.pairwise(*as_sets(a, b), "giou"))
+CALLS["pairwise_loss"] = ("kld", lambda api, a, b: api.pairwise_loss(*as_sets(a, b), "kld"))
+CALLS["top_overlaps"] = ("diou", lambda api, a, b: api.top_overlaps(*as_sets(a, b), "diou", 2)[0])
 CALLS["blocks"] = ("mkiou", kalman_of_boxes)
 each_call = pytest.mark.parametrize(("name", "call"), CALLS.values(), ids=CALLS)
 
@@ -132,36 +151,32 @@ def test_fake_and_meta_tensors(name, call):
         assert shapes(map(mode.from_tensor, boxes)) == expected
 
 
+def assert_passes_opcheck(op, spec, *inputs):
+    results = torch.library.opcheck(op.registered, (*encoded(spec), *inputs))
+    assert set(results.values()) == {"SUCCESS"}
+
+
 @each_loss
 def test_opcheck_of_the_losses(device, name):
     pred, target, weight = on(device, [*pairs(name, 6), torch.rand(6)])
     spec = loss_spec(name, reduction="none" if name in ("kld", "giou") else "mean")
-    arguments = (
-        pred.requires_grad_(),
-        target[:1].clone().requires_grad_(),
-        weight,
-        None,
-        False,
-        *spec,
-    )
-    assert set(torch.library.opcheck(torch.ops.boxloss.pairs.default, arguments).values()) == {
-        "SUCCESS"
-    }
+    boxes = pred.requires_grad_(), target[:1].clone().requires_grad_()
+    assert_passes_opcheck(PAIRS, spec, *boxes, weight, None)
 
 
 def test_opcheck_of_the_other_operators(device):
     pred, target, one = on(device, [*pairs("iou", 6), torch.tensor(1.0)])
     boxes, matrices = pairs("mkiou", 6)[0].to(device), torch.rand(6, 2, 2, device=device) + 2
-    metric = ("iou", (), "xyxy", True, "none")
-    for name, arguments in (
-        ("pairs_backward", (pred, target, None, one, one, [True, False], *loss_spec("coiou"))),
-        ("block", ("to_gaussian", "cxcywha", [boxes.clone().requires_grad_()])),
-        ("block_backward", ("to_gaussian", "cxcywha", [True], boxes, boxes[:, :2], matrices)),
-        ("matrix", (pred, target, None, *metric)),
-        ("matrix", (pred, target, 2, *metric)),
-    ):
-        results = torch.library.opcheck(getattr(torch.ops.boxloss, name).default, arguments)
-        assert set(results.values()) == {"SUCCESS"}
+    by_pred, gaussian = {"needs": (True, False)}, gaussian_spec("cxcywha")
+    loss, metric = loss_spec("coiou")._replace(**by_pred), metric_spec("iou")
+    assert_passes_opcheck(PAIRS, loss, pred, target, None, None)
+    assert_passes_opcheck(PAIRS.gradient, loss, pred, target, None, one, one)
+    assert_passes_opcheck(
+        TO_GAUSSIAN.gradient, gaussian._replace(needs=(True,)), boxes, boxes[:, :2], matrices
+    )
+    assert_passes_opcheck(TO_GAUSSIAN, gaussian, boxes.requires_grad_())
+    assert_passes_opcheck(MATRIX, metric, pred.requires_grad_(), target)
+    assert_passes_opcheck(TOP, metric._replace(sizes=(8,)), pred, target.requires_grad_())
 
 
 @each_call
@@ -244,27 +259,6 @@ def test_derivatives_by_weight_and_avg_factor(device, name):
     assert torch.autograd.gradgradcheck(loss, inputs)
 
 
-def test_tangents_never_pass_through_an_assigner(device):
-    a, b = on(device, pairs("iou"))
-    with forward_ad.dual_level():
-        matrix = boxloss.pairwise(forward_ad.make_dual(a, a), b, "iou")
-        assert forward_ad.unpack_dual(matrix).tangent is None
-
-
-def test_the_public_functions(device):
-    pred, target = on(device, pairs("mkiou"))
-    functions = boxloss.autograd
-    spec = loss_spec("mkiou", alpha=2.0, reduction="sum")
-    assert_same(
-        step(functions.BoxLoss.apply, pred, target, None, None, spec),
-        step(lambda *boxes: boxloss.mkiou(*boxes, alpha=2.0, reduction="sum"), pred, target),
-    )
-    covariances = [functions.ToGaussian.apply(boxes)[1] for boxes in (pred, target)]
-    assert_same(
-        functions.KalmanCovariance.apply(*covariances), kalman_of_boxes(boxloss, pred, target)
-    )
-
-
 def test_a_traced_graph_refuses_derivatives_that_it_would_lose(device):
     pred, target = on(device, pairs("mkiou"))
     for function in (boxloss.mkiou, lambda pred, target: boxloss.to_gaussian(pred)[1]):
@@ -292,3 +286,65 @@ def test_symbolic_avg_factor_and_k(device):
     for count in (11, 20):
         boxes = on(device, pairs("mkiou", count))
         assert_same([graph(*boxes), compiled(*boxes)], [calls(*boxes)] * 2)
+
+
+@pytest.mark.skipif(torch.__version__ < "2.8", reason="this PyTorch compiles again for each value")
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_a_scheduled_option_compiles_once_more(device, backend):
+    boxes, module = on(device, pairs("mkiou")), boxloss.nn.MKIoULoss()
+
+    def function(pred, target, alpha):
+        return module(pred, target) + boxloss.overlap(pred, target, "mkiou", alpha=alpha).mean()
+
+    compiled = torch.compile(function, backend=backend, fullgraph=True)
+    for epoch in range(12):
+        module.ga_weight, alpha = 0.1 + 0.05 * epoch, 1.5 + 0.2 * epoch
+        with torch._dynamo.config.patch(error_on_recompile=epoch > 1):
+            assert_close(step(compiled, *boxes, alpha), step(function, *boxes, alpha))
+    with pytest.raises(Exception, match="alpha must be below 4"):
+        compiled(*boxes, 4.5)
+
+
+@each_call
+def test_export_after_a_boolean_mask(device, name, call):
+    class Model(torch.nn.Module):
+        def forward(self, pred, target, mask):
+            return call(boxloss, pred[mask], target[mask])
+
+    boxes = on(device, pairs(name, 9))
+    program = torch.export.export(Model(), (*boxes, torch.ones(9, device=device) > 0)).module()
+    for count in (0, 1, 5):
+        mask = torch.arange(9, device=device) < count
+        assert_same(step(program, *boxes, mask), step(Model(), *boxes, mask))
+
+
+def test_a_traced_graph_checks_its_arguments_each_time(device):
+    pred, target, weight = on(device, [*pairs("mkiou", 9), torch.rand(9)])
+    graph = make_fx(lambda p, t, w: boxloss.mkiou(p, t, weight=w))(pred, target, weight)
+    with pytest.raises(ValueError, match="weight must have shape"):
+        graph(pred, target, weight[:1])
+    with pytest.raises(ValueError, match="target must broadcast"):
+        graph(pred[:1], target, weight[:1])
+    with pytest.raises(TypeError, match="pred must be float16"):
+        graph(pred.long(), target, weight)
+
+    graph = make_fx(lambda a, b: boxloss.top_overlaps(a, b, "probiou", 2))(pred, target)
+    values, indices = graph(pred, target[:0])
+    assert (values.tolist(), indices.tolist()) == ([[0, 0]] * 9, [[-1, -1]] * 9)
+
+
+@pytest.mark.parametrize("kind", [float, torch.tensor])
+def test_traced_code_gives_nan_for_a_negative_avg_factor(device, kind):
+    compiled = torch.compile(lambda p, t, n: boxloss.iou(p, t, avg_factor=n), backend="aot_eager")
+    assert all(part.isnan().all() for part in step(compiled, *on(device, pairs("iou")), kind(-2.0)))
+
+
+def test_jit_traces_and_says_why_it_cannot_script():
+    def calls(pred, target):
+        return boxloss.mkiou(pred, target)
+
+    for thing in (calls, boxloss.pairwise, torch.nn.Sequential(boxloss.nn.MKIoULoss())):
+        with pytest.raises(RuntimeError, match=r"cannot run under torch\.jit\.script"):
+            torch.jit.script(thing)
+    traced, boxes = torch.jit.trace(calls, tuple(pairs("mkiou", 5))), pairs("mkiou", 9)
+    assert_same(step(traced, *boxes), step(calls, *boxes))

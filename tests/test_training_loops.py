@@ -13,7 +13,7 @@ from torch import distributed
 from torch.utils.checkpoint import checkpoint
 
 import boxloss
-from boxloss import _backends
+from boxloss._runtime import backends, router
 from tests.helpers import assert_close, assert_same, each_loss, pairs
 
 MODULES = {module().name: module for module in boxloss.nn.LossModule.__subclasses__()}
@@ -171,18 +171,14 @@ def test_ddp_gives_the_single_process_gradients(tmp_path, monkeypatch):
 
 
 def test_a_device_without_kernels_runs_the_reference(monkeypatch):
-    assert not _backends.has_kernels(torch.device("mps"))
-    monkeypatch.setattr(boxloss._dispatch, "has_kernels", lambda device: False)
-    monkeypatch.setattr(_backends, "cpu", None)
+    assert not backends.has_kernels(torch.device("mps"))
+    monkeypatch.setattr(router, "is_direct", lambda *_: False)  # which every CPU can be
+    monkeypatch.setattr(router, "has_kernels", lambda device: False)
+    monkeypatch.setattr(backends, "cpu", None)
     pred, target = pairs("mkiou")
 
     def results(api):
-        with torch.device("cpu"):  # off the direct route, which every CPU has
-            return (
-                api.mkiou(pred, target),
-                api.to_gaussian(pred),
-                api.pairwise(pred, target, "probiou"),
-            )
+        return api.mkiou(pred, target), api.to_gaussian(pred), api.pairwise(pred, target, "probiou")
 
     assert_same(results(boxloss), results(boxloss.reference))
 
@@ -191,15 +187,15 @@ def test_a_device_without_kernels_runs_the_reference(monkeypatch):
 def test_the_reference_in_float32_alone(monkeypatch, name):
     pred, target = pairs(name, 500)
     expected = getattr(boxloss, name)(pred, target, reduction="none")
-    monkeypatch.setattr(boxloss.reference._rules, "working_dtype", lambda tensor: torch.float32)
+    monkeypatch.setattr(boxloss._reference.rules, "working_dtype", lambda tensor: torch.float32)
     actual = getattr(boxloss.reference, name)(pred, target, reduction="none")
     torch.testing.assert_close(actual, expected, rtol=2e-5, atol=2e-6)
 
 
 def test_a_gpu_without_kernels_warns_once_with_the_remedy(monkeypatch, recwarn):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(_backends.extension, "cuda_backend", None)
-    _backends._warn_once.cache_clear()
-    assert not any(_backends._gpu_has_kernels.__wrapped__(index) for index in (0, 1, 0))
+    monkeypatch.setattr(backends.extension, "cuda_backend", None)
+    backends._warn_once.cache_clear()
+    assert not any(backends._gpu_has_kernels.__wrapped__(index) for index in (0, 1, 0))
     (warning,) = recwarn
     assert "built without CUDA. Reinstall" in str(warning.message)

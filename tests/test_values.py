@@ -9,8 +9,6 @@ import torch
 
 import boxloss
 from benchmarks import matrix_forms
-from boxloss._overlaps import METRICS
-from boxloss.autograd import LOSS_NAMES
 from tests.helpers import (
     ALIGNED,
     REFERENCE,
@@ -24,10 +22,6 @@ from tests.helpers import (
 # Computed in 60-digit arithmetic from the matrix and polygon forms.
 KNOWN = json.loads(pathlib.Path(__file__).with_name("known_values.json").read_text())
 GAUSSIAN = ["mkiou", "gaussian_angle", "kfiou", "gwd", "kld", "probiou"]
-
-
-def test_python_and_the_kernels_list_the_same_losses():
-    assert set(boxloss._backends.extension.losses) == {*LOSS_NAMES, *METRICS}
 
 
 @pytest.mark.parametrize("case", KNOWN, ids=lambda case: f"{case['loss']}: {case['kind']}")

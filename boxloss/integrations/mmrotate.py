@@ -12,16 +12,12 @@ from mmengine.registry import Registry
 from torch import Tensor, nn
 
 import boxloss
-from boxloss._checks import arithmetic_dtype, check_weight
-from boxloss._spec import (
-    DISTANCE_TRANSFORMS,
-    IOU_TRANSFORMS,
-    KFIOU_TRANSFORMS,
-    REDUCTIONS,
-    choice,
-    number,
-)
-from boxloss._targets import per_pair_weight
+from boxloss._core.checks import check_weight
+from boxloss._core.dtypes import result_dtype
+from boxloss._core.options import choice, number
+from boxloss._core.spec import REDUCTIONS
+from boxloss._core.table import TABLE
+from boxloss._core.weighting import per_pair_weight
 from boxloss.autograd import loss_spec
 
 MODELS = Registry("model", parent=ROOT_MODELS, scope="boxloss")
@@ -42,7 +38,7 @@ def _weighted_rows(weight: Tensor) -> Tensor:
 
 def _pair_weights(weight: Tensor | None, pred: Tensor, target: Tensor) -> Tensor:
     """One for each pair of rotated boxes; 0 for padding."""
-    real, dtype = (target[..., 2:4] != 0).all(-1), arithmetic_dtype(pred, target, weight)
+    real, dtype = (target[..., 2:4] != 0).all(-1), result_dtype(pred, target, weight)
     return real.to(dtype) if weight is None else per_pair_weight(weight, pred, dtype).where(real, 0)
 
 
@@ -193,7 +189,7 @@ class KFLoss(_KalmanLoss):
         ga_weight: float = 0.0,
         ga_lambda: float = 3.0,
     ) -> None:
-        choice("fun", fun, KFIOU_TRANSFORMS)
+        TABLE["kfiou"].options["transform"].checked("fun", fun)
         options = {"transform": fun, "ga_weight": ga_weight, "ga_lambda": ga_lambda}
         super().__init__("kfiou", reduction, loss_weight, beta, **options)
 
@@ -218,7 +214,7 @@ class GDLoss(_HeadLoss):
     ) -> None:
         choice("loss_type", loss_type, ("gwd", *_KLD_DIRECTIONS))
         choice("representation", representation, ("xy_wh_r",))
-        choice("fun", fun, DISTANCE_TRANSFORMS)
+        TABLE["gwd"].options["transform"].checked("fun", fun)
         # The kernel gives the distance; their `fun` may follow a root, which ours cannot.
         distance: dict[str, Any] = {"transform": "none", "tau": None}
         if loss_type == "gwd":
@@ -268,7 +264,7 @@ class RotatedIoULoss(_HeadLoss):
         mode: str = "log",
     ) -> None:
         mode = "linear" if linear else mode
-        choice("mode", mode, IOU_TRANSFORMS)
+        TABLE["rotated_iou"].options["transform"].checked("mode", mode)
         if mode == "log" and eps != 1e-6:
             raise ValueError(f"eps must be 1e-6, the floor of the IoU in mode='log'; got {eps}")
         super().__init__("rotated_iou", reduction, loss_weight, transform=mode)

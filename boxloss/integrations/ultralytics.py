@@ -9,7 +9,7 @@ from ultralytics.utils.loss import RotatedBboxLoss
 from ultralytics.utils.torch_utils import unwrap_model
 
 import boxloss
-from boxloss._spec import ROTATED_FORMATS
+from boxloss._core.kinds import ROTATED
 from boxloss.autograd import loss_spec
 
 _AXIS_ALIGNED_TASKS = ("detect", "segment", "pose")
@@ -40,7 +40,7 @@ class _BoxTerm(nn.Module):
 def _check(task: str, name: str, options: dict[str, Any]) -> None:
     if fixed := {"fmt", "reduction"} & options.keys():
         raise TypeError(f"the trainer decides {' and '.join(sorted(fixed))}; leave it out")
-    rotated = loss_spec(name, **options).fmt in ROTATED_FORMATS
+    rotated = loss_spec(name, **options).fmt in ROTATED.formats
     tasks = ("obb",) if rotated else _AXIS_ALIGNED_TASKS
     if task not in tasks:
         raise ValueError(f"{name} needs a model whose task is {' or '.join(tasks)}; got {task}")

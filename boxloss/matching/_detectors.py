@@ -9,7 +9,7 @@ from PIL import Image
 from torch import Tensor
 
 import boxloss
-from boxloss._spec import number
+from boxloss._core.options import number
 from boxloss.matching._boxes import around, clipped, scaled, sizes
 from boxloss.matching._images import ImageLike, crops, read_image, whole
 from boxloss.matching._models import Device, Source, load_detr

@@ -4,7 +4,7 @@ import os
 
 import torch
 
-from boxloss._spec import number
+from boxloss._core.options import number
 from boxloss.matching._detectors import DETR, WIDEN, Detector, Detr
 from boxloss.matching._images import ImageLike, read_pair
 from boxloss.matching._models import Device, Source, load_backbone, load_embedder, usable_device

@@ -3,33 +3,79 @@
 It works in float64 on the CPU and on CUDA, and rounds the result once.
 """
 
-from boxloss._blocks import Blocks
-from boxloss._losses import Losses
-from boxloss._overlaps import Overlaps
+import functools
+from typing import TYPE_CHECKING, Any
+
+from torch import Tensor
+
+from boxloss import losses
+from boxloss._core.checks import check_count
+from boxloss._core.declaring import public
+from boxloss._core.spec import changed, cost_spec, gaussian_spec, loss_spec, metric_spec
+from boxloss._runtime.blocks import KALMAN, KALMAN_SPEC, TO_GAUSSIAN
+from boxloss._runtime.matrices import MATRIX, TOP
+from boxloss._runtime.pairs import PAIRS, run_loss
+from boxloss._runtime.router import run_reference
 from boxloss.formats import convert as convert
-from boxloss.reference._blocks import block
-from boxloss.reference._matrix import matrix
-from boxloss.reference._rules import pairs
 
-_losses = Losses(pairs)
-mkiou = _losses.mkiou
-gaussian_angle = _losses.gaussian_angle
-kfiou = _losses.kfiou
-gwd = _losses.gwd
-kld = _losses.kld
-probiou = _losses.probiou
-rotated_iou = _losses.rotated_iou
-coiou = _losses.coiou
-iou = _losses.iou
-giou = _losses.giou
-diou = _losses.diou
-ciou = _losses.ciou
 
-_overlaps = Overlaps(pairs, matrix)
-overlap = _overlaps.overlap
-pairwise = _overlaps.pairwise
-top_overlaps = _overlaps.top_overlaps
+def _twin(name: str) -> Any:
+    @functools.wraps(getattr(losses, name))
+    def twin(
+        pred: Tensor, target: Tensor, *, weight: Any = None, avg_factor: Any = None, **settings: Any
+    ) -> Tensor:
+        return run_loss(
+            loss_spec(name, **settings), pred, target, weight, avg_factor, run_reference
+        )
 
-_building_blocks = Blocks(block)
-to_gaussian = _building_blocks.to_gaussian
-kalman_covariance = _building_blocks.kalman_covariance
+    twin.__module__ = __name__
+    return twin
+
+
+if TYPE_CHECKING:
+    from boxloss.losses import *  # noqa: F403
+else:
+    globals().update({name: _twin(name) for name in losses.__all__})
+
+
+@public
+def overlap(a: Tensor, b: Tensor, metric: str, *, fmt: str | None = None, **options: Any) -> Tensor:
+    """`boxloss.overlap` in plain PyTorch."""
+    return run_reference(PAIRS, metric_spec(metric, fmt, **options), a, b, None, None)[0]
+
+
+@public
+def pairwise(
+    a: Tensor, b: Tensor, metric: str, *, fmt: str | None = None, **options: Any
+) -> Tensor:
+    """`boxloss.pairwise` in plain PyTorch."""
+    return run_reference(MATRIX, metric_spec(metric, fmt, True, **options), a, b)[0]
+
+
+@public
+def pairwise_loss(
+    pred: Tensor, target: Tensor, name: str, *, fmt: str | None = None, **options: Any
+) -> Tensor:
+    """`boxloss.pairwise_loss` in plain PyTorch."""
+    return run_reference(MATRIX, cost_spec(name, fmt, options), pred, target)[0]
+
+
+@public
+def top_overlaps(
+    a: Tensor, b: Tensor, metric: str, k: int = 1, *, fmt: str | None = None, **options: Any
+) -> tuple[Tensor, ...]:
+    """`boxloss.top_overlaps` in plain PyTorch."""
+    spec = changed(metric_spec(metric, fmt, True, **options), sizes=(check_count("k", k),))
+    return tuple(run_reference(TOP, spec, a, b))
+
+
+@public
+def to_gaussian(boxes: Tensor, *, fmt: str = "cxcywha") -> tuple[Tensor, ...]:
+    """`boxloss.to_gaussian` in plain PyTorch."""
+    return tuple(run_reference(TO_GAUSSIAN, gaussian_spec(fmt), boxes))
+
+
+@public
+def kalman_covariance(cov_a: Tensor, cov_b: Tensor) -> Tensor:
+    """`boxloss.kalman_covariance` in plain PyTorch."""
+    return run_reference(KALMAN, KALMAN_SPEC, cov_a, cov_b)[0]

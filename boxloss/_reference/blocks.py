@@ -1,17 +1,13 @@
 """The building blocks."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 
-from boxloss._blocks import prepare_block
-from boxloss._checks import arithmetic_dtype, working_dtype
-from boxloss.reference._rules import rotated_box
+from boxloss._reference.rotated import radians
 
 
-def _to_gaussian(fmt: str, boxes: Tensor) -> tuple[Tensor, ...]:
-    _, _, w, h, angle = rotated_box(fmt, boxes, boxes[..., 2:4] / 2)
+def to_gaussian(fmt: str, boxes: Tensor) -> tuple[Tensor, ...]:
+    w, h, angle = boxes[..., 2] / 2, boxes[..., 3] / 2, radians(fmt, boxes)
     cos, sin = angle.cos(), angle.sin()
     xx, yy = (w * cos) ** 2 + (h * sin) ** 2, (w * sin) ** 2 + (h * cos) ** 2
     xy = (w - h) * (w + h) * sin * cos
@@ -22,7 +18,7 @@ def _mixed_determinant(a: Tensor, b: Tensor) -> Tensor:
     return (a[..., 0, 0] * b[..., 1, 1] - a[..., 0, 1] * b[..., 1, 0])[..., None, None]
 
 
-def _kalman_covariance(a: Tensor, b: Tensor) -> Tensor:
+def kalman_covariance(fmt: str, a: Tensor, b: Tensor) -> tuple[Tensor, ...]:
     """For 2 x 2 matrices, A - A (A + B)^-1 A = (det(B) A + det(A) B) / det(A + B)."""
     det_a, det_b = _mixed_determinant(a, a), _mixed_determinant(b, b)
     det_sum = det_a + det_b + _mixed_determinant(a, b) + _mixed_determinant(b, a)
@@ -32,14 +28,4 @@ def _kalman_covariance(a: Tensor, b: Tensor) -> Tensor:
     trace_a, trace_b = ((m[..., 0, 0] + m[..., 1, 1])[..., None, None] for m in (a, b))
     share = torch.where(trace_a + trace_b == 0, 0.5, trace_b / (trace_a + trace_b)).detach()
     of_a = torch.where(singular, share**2, det_b / det_sum)
-    return of_a * a + torch.where(singular, (1 - share) ** 2, det_a / det_sum) * b
-
-
-def checked_block(name: str, fmt: str, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
-    wide = [tensor.to(working_dtype(tensor)) for tensor in inputs]
-    outputs = _to_gaussian(fmt, *wide) if name == "to_gaussian" else (_kalman_covariance(*wide),)
-    return tuple(output.to(arithmetic_dtype(*inputs)) for output in outputs)
-
-
-def block(name: str, fmt: str, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-    return checked_block(name, *prepare_block(name, fmt, inputs))
+    return (of_a * a + torch.where(singular, (1 - share) ** 2, det_a / det_sum) * b,)

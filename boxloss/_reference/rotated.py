@@ -1,11 +1,12 @@
 """The formulas for rotated boxes with positive sides. docs/formulas.md derives them."""
 
+import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from boxloss._spec import DISTANCE_TRANSFORMS, IOU_TRANSFORMS, KFIOU_TRANSFORMS, KLD_DIRECTIONS
+from boxloss._core.kinds import MIN_SIDE
 
 
 class Box(NamedTuple):
@@ -14,6 +15,19 @@ class Box(NamedTuple):
     w: Tensor
     h: Tensor
     angle: Tensor  # clockwise radians
+
+
+def radians(fmt: str, boxes: Tensor) -> Tensor:
+    return boxes[..., 4] if fmt == "cxcywha" else boxes[..., 4].fmod(360) * (-math.pi / 180)
+
+
+def _box(fmt: str, boxes: Tensor) -> Box:
+    size = boxes[..., 2:4].where(boxes[..., 2:4] >= MIN_SIDE, MIN_SIDE)
+    return Box(boxes[..., 0], boxes[..., 1], size[..., 0], size[..., 1], radians(fmt, boxes))
+
+
+def read_pair(fmt: str, pred: Tensor, target: Tensor) -> list[Box]:
+    return [_box(fmt, pred), _box(fmt, target)]
 
 
 def _offset_along(p: Box, t: Box, frame: Box) -> tuple[Tensor, Tensor]:
@@ -54,39 +68,42 @@ def _center_term(p: Box, t: Box, weight: float, beta: float) -> Tensor:
     return weight * (_smooth_l1(x / t.w, beta) + _smooth_l1(y / t.h, beta)).log1p()
 
 
-def gaussian_angle(p: Box, t: Box, weight: float, sharpness: float) -> Tensor:
-    squareness = torch.exp(-sharpness * (t.w / t.h - t.h / t.w) ** 2)
-    return weight * squareness * torch.sin(2 * (p.angle - t.angle)) ** 2
+def gaussian_angle(p: Box, t: Box, ga_weight: float, ga_lambda: float) -> Tensor:
+    squareness = torch.exp(-ga_lambda * (t.w / t.h - t.h / t.w) ** 2)
+    return ga_weight * squareness * torch.sin(2 * (p.angle - t.angle)) ** 2
 
 
-def _with_angle(loss: Tensor, p: Box, t: Box, weight: float, sharpness: float) -> Tensor:
-    return loss + gaussian_angle(p, t, weight, sharpness) if weight else loss
+def _with_angle(loss: Tensor, p: Box, t: Box, ga_weight: float, ga_lambda: float) -> Tensor:
+    return loss + gaussian_angle(p, t, ga_weight, ga_lambda) if ga_weight else loss
 
 
-def _transformed(distance: Tensor, function: float, tau: float) -> Tensor:
-    name = DISTANCE_TRANSFORMS[int(function)]
-    if name != "none":
-        distance = distance.log1p() if name == "log1p" else _root(distance)
+def _transformed(distance: Tensor, transform: str, tau: float | None) -> Tensor:
+    if transform != "none":
+        distance = distance.log1p() if transform == "log1p" else _root(distance)
     return 1 - 1 / (tau + distance) if tau else distance
 
 
 def mkiou(
-    p: Box, t: Box, four_minus_alpha: float, center_weight: float, beta: float, *angle: float
+    p: Box, t: Box, alpha: float, center_weight: float, center_beta: float, **angle: float
 ) -> Tensor:
-    similarity = four_minus_alpha / (_a_plus_b(p, t) - 4 + four_minus_alpha)
-    return _with_angle(1 - similarity + _center_term(p, t, center_weight, beta), p, t, *angle)
+    similarity = (4 - alpha) / (_a_plus_b(p, t) - 4 + (4 - alpha))
+    return _with_angle(
+        1 - similarity + _center_term(p, t, center_weight, center_beta), p, t, **angle
+    )
 
 
 def kfiou(
-    p: Box, t: Box, transform: float, center_weight: float, beta: float, *angle: float
+    p: Box, t: Box, transform: str, center_weight: float, center_beta: float, **angle: float
 ) -> Tensor:
-    inverse, name = _a_plus_b(p, t) - 1, KFIOU_TRANSFORMS[int(transform)]
-    shape = inverse.log() if name == "ln" else 1 - 1 / inverse
-    shape = shape.expm1() if name == "exp" else shape
-    return _with_angle(shape + _center_term(p, t, center_weight, beta), p, t, *angle)
+    inverse = _a_plus_b(p, t) - 1
+    shape = inverse.log() if transform == "ln" else 1 - 1 / inverse
+    shape = shape.expm1() if transform == "exp" else shape
+    return _with_angle(shape + _center_term(p, t, center_weight, center_beta), p, t, **angle)
 
 
-def gwd(p: Box, t: Box, normalize: float, function: float, tau: float, *angle: float) -> Tensor:
+def gwd(
+    p: Box, t: Box, normalize: bool, transform: str, tau: float | None, **angle: float
+) -> Tensor:
     a, b, c, d = p.w, p.h, t.w, t.h
     cos2, sin2 = (p.angle - t.angle).cos() ** 2, (p.angle - t.angle).sin() ** 2
     straight = ((a - c) ** 2 + (b - d) ** 2) * ((a + c) ** 2 + (b + d) ** 2)
@@ -96,7 +113,7 @@ def gwd(p: Box, t: Box, normalize: float, function: float, tau: float, *angle: f
     distance = _root((p.x - t.x) ** 2 + (p.y - t.y) ** 2 + shape)
     if normalize:
         distance = distance / (a * b * c * d).sqrt().sqrt()
-    return _with_angle(_transformed(distance, function, tau), p, t, *angle)
+    return _with_angle(_transformed(distance, transform, tau), p, t, **angle)
 
 
 def _divergence(source: Box, base: Box) -> Tensor:
@@ -107,14 +124,17 @@ def _divergence(source: Box, base: Box) -> Tensor:
     return 2 * ((x / base.w) ** 2 + (y / base.h) ** 2) + shape
 
 
-def kld(p: Box, t: Box, direction: float, function: float, tau: float, *angle: float) -> Tensor:
-    name = KLD_DIRECTIONS[int(direction)]
-    distance = _divergence(p, t) if name == "pred_target" else _divergence(t, p)
-    if name == "mean":
+def kld(
+    p: Box, t: Box, direction: str, transform: str, tau: float | None, **angle: float
+) -> Tensor:
+    distance = _divergence(p, t) if direction == "pred_target" else _divergence(t, p)
+    if direction == "mean":
         distance = (distance + _divergence(p, t)) / 2
-    elif name in ("max", "min"):
-        distance = (torch.maximum if name == "max" else torch.minimum)(distance, _divergence(p, t))
-    return _with_angle(_transformed(distance, function, tau), p, t, *angle)
+    elif direction in ("max", "min"):
+        distance = (torch.maximum if direction == "max" else torch.minimum)(
+            distance, _divergence(p, t)
+        )
+    return _with_angle(_transformed(distance, transform, tau), p, t, **angle)
 
 
 def _widened(box: Box, variance: float) -> Box:
@@ -124,7 +144,7 @@ def _widened(box: Box, variance: float) -> Box:
     return Box(box.x, box.y, w, h, box.angle)
 
 
-def probiou(pred: Box, target: Box, min_variance: float, *angle: float) -> Tensor:
+def probiou(pred: Box, target: Box, min_variance: float, **angle: float) -> Tensor:
     p, t = _widened(pred, min_variance), _widened(target, min_variance)
     area, shape = _mismatches(p, t)
     (px, py), (tx, ty) = _offset_along(p, t, p), _offset_along(p, t, t)
@@ -133,7 +153,7 @@ def probiou(pred: Box, target: Box, min_variance: float, *angle: float) -> Tenso
     bhattacharyya = center + ((area + shape) / 4).log1p() / 2
     # PyTorch takes the slope of expm1 from its result, which loses it for far boxes.
     squared = torch.where(bhattacharyya < 1, -(-bhattacharyya).expm1(), 1 - (-bhattacharyya).exp())
-    return _with_angle(_root(squared), pred, target, *angle)
+    return _with_angle(_root(squared), pred, target, **angle)
 
 
 def _crossings(start: Tensor, step: Tensor, half: Tensor) -> tuple[Tensor, Tensor]:
@@ -172,12 +192,12 @@ def _intersection(p: Box, t: Box) -> Tensor:
     return torch.where(_is_apart(p, t) | _is_apart(t, p), 0, area)
 
 
-def rotated_iou(p: Box, t: Box, transform: float) -> Tensor:
-    shared, name = _intersection(p, t), IOU_TRANSFORMS[int(transform)]
+def rotated_iou(p: Box, t: Box, transform: str) -> Tensor:
+    shared = _intersection(p, t)
     iou = shared / (p.w * p.h + (t.w * t.h - shared))
-    if name == "log":
+    if transform == "log":
         return -iou.clamp(min=1e-6).log()
-    return 1 - iou**2 if name == "square" else 1 - iou
+    return 1 - iou**2 if transform == "square" else 1 - iou
 
 
 def rotated_coverage(p: Box, t: Box) -> Tensor:

@@ -1,6 +1,7 @@
 """What PyTorch is doing around a call. Every private torch query of the package is here."""
 
-from typing import TypeVar
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
 import torch
 from torch import _C, Tensor
@@ -11,6 +12,7 @@ from torch.overrides import has_torch_function
 Function = TypeVar("Function")
 
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+_CAN_ASK_FOR_STATIC_VALUES = torch.__version__ >= "2.8"
 
 
 def constant_when_compiled(function: Function) -> Function:
@@ -34,12 +36,39 @@ def in_forward_mode() -> bool:
     return forward_ad._current_level >= 0
 
 
-def is_direct(*tensors: Tensor) -> bool:
+def is_varying(option: Any) -> bool:
+    """Whether torch.compile has made this number an input of its graph."""
+    if not (is_compiling() and isinstance(option, float) and _CAN_ASK_FOR_STATIC_VALUES):
+        return False
+    from torch.fx.experimental.symbolic_shapes import has_static_value  # slow to import
+
+    return not has_static_value(option)
+
+
+def depends_on_data(*arguments: Any) -> bool:
+    """Whether some size among these fake tensors and integers is unknown while tracing."""
+    from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+
+    return any(free_unbacked_symbols(it) for it in arguments if it is not None)
+
+
+def needs_gradient(tensors: Sequence[Tensor | None]) -> bool:
+    for tensor in tensors:
+        if tensor is not None and tensor.requires_grad:
+            return torch.is_grad_enabled()
+    return False
+
+
+def below_autograd() -> Any:
+    return _C._AutoDispatchBelowAutograd()
+
+
+def is_direct(*tensors: Tensor | None) -> bool:
     """Whether nothing records or transforms the call, and the tensors are plain memory."""
     if is_traced() or _C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
         return False
     for tensor in tensors:
-        if (
+        if tensor is not None and (
             type(tensor) not in _PLAIN_TYPES
             or not _C._has_storage(tensor)  # type: ignore[attr-defined]
             or tensor.is_neg()

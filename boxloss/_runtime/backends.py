@@ -4,13 +4,15 @@ import functools
 import os
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
-from boxloss import _modes
-from boxloss._spec import choice
+from boxloss._core import modes
+from boxloss._core.options import choice
+from boxloss._core.spec import Named, Spec
+from boxloss._core.table import TABLE
 
 try:
     import boxloss._C
@@ -25,10 +27,14 @@ extension = boxloss._C
 class Backend:
     """One set of kernels. Each takes a queue first, which `launch` supplies."""
 
+    is_queued = False  # a launch returns before its results are there
+
     def __init__(self, native: Any) -> None:
-        self.forward, self.backward = native.forward, native.backward
-        self.rescale, self.block, self.matrix = native.rescale, native.block, native.matrix
-        self.top_scratch = native.top_scratch
+        vars(self).update({name: getattr(native, name) for name in dir(native) if name[0] != "_"})
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, kernel: str) -> Any: ...
 
     def launch(self, kernel: Callable[..., Any], tensor: Tensor, *arguments: Any) -> Any:
         raise NotImplementedError
@@ -41,13 +47,15 @@ class CpuBackend(Backend):
 
 
 class CudaBackend(Backend):
+    is_queued = True
+
     def launch(self, kernel: Callable[..., Any], tensor: Tensor, *arguments: Any) -> Any:
         """Runs the kernel on the tensor's device and that device's current stream."""
         index = tensor.get_device()
         if index == torch.cuda.current_device():
-            return kernel(_modes.current_stream(index), *arguments)
+            return kernel(modes.current_stream(index), *arguments)
         with torch.cuda.device(index):
-            return kernel(_modes.current_stream(index), *arguments)
+            return kernel(modes.current_stream(index), *arguments)
 
 
 def instruction_set() -> str:
@@ -66,6 +74,18 @@ def backend_of(tensor: Tensor) -> Backend:
     if backend is None:
         raise RuntimeError(f"boxloss has no kernels here: {cuda_problem(tensor.get_device())}")
     return backend
+
+
+def settings_for(spec: Spec, arithmetic: torch.dtype, result: torch.dtype) -> Any:
+    """A spec's loss or metric as the kernels take it."""
+    return _settings(spec.name, spec.fmt, spec.similarity, spec.options, arithmetic, result)
+
+
+@functools.lru_cache(256)
+def _settings(name: str, fmt: str, similarity: bool, options: Named, *dtypes: torch.dtype) -> Any:
+    numbers = dict(TABLE[name].options[key].for_kernel(key, value) for key, value in options)
+    wide = dtypes[0] is torch.float64
+    return extension.Settings(name, fmt, similarity, numbers, wide, dtypes[0] is not dtypes[1])
 
 
 def cuda_problem(index: int) -> str:
@@ -104,7 +124,7 @@ def _gpu_has_kernels(index: int) -> bool:
     return not problem
 
 
-@_modes.constant_when_compiled
+@modes.constant_when_compiled
 def has_kernels(device: torch.device) -> bool:
     if device.type == "cuda":
         return _gpu_has_kernels(device.index)

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from boxloss._core.kinds import MIN_SIDE, sides
+
 
 class Box(NamedTuple):
     left: Tensor
@@ -14,6 +16,22 @@ class Box(NamedTuple):
     bottom: Tensor
     w: Tensor
     h: Tensor
+
+
+def _box(fmt: str, boxes: Tensor, origin: Tensor) -> Box:
+    """Measured from `origin`, so that tiny boxes far away keep their size."""
+    given, low = sides(fmt, boxes), boxes[..., :2] - origin
+    if fmt == "cxcywh":
+        low = low - given / 2
+    high = boxes[..., 2:] - origin if fmt == "xyxy" else low + given
+    size, centre = given.where(given >= MIN_SIDE, MIN_SIDE), (low + high) / 2
+    low = torch.where(given < MIN_SIDE, centre - size / 2, low)
+    high = torch.where(given < MIN_SIDE, centre + size / 2, high)
+    return Box(*low.unbind(-1), *high.unbind(-1), *size.unbind(-1))
+
+
+def read_pair(fmt: str, pred: Tensor, target: Tensor) -> list[Box]:
+    return [_box(fmt, boxes, target[..., :2].detach()) for boxes in (pred, target)]
 
 
 def _intersection(p: Box, t: Box) -> Tensor:

@@ -1,0 +1,1 @@
+"""How a call runs: one description per operator, one router, and the backends."""
