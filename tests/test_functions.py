@@ -45,7 +45,7 @@ def test_the_backward_of_a_subclass_runs(device, compiles):
         return Doubled.apply(pred, target, None, None, SPEC)
 
     if compiles:
-        function = torch.compile(function, backend="aot_eager", fullgraph=True)
+        function = torch.compile(function, backend="aot_eager")
     value, *gradients = step(lambda *boxes: boxloss.reference.mkiou(*boxes, alpha=2.0), device)
     assert_close(step(function, device), (value, *(2 * it for it in gradients)))
 

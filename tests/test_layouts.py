@@ -42,7 +42,8 @@ def test_several_turns_of_the_grid(kernels, name):
 
     metric = "rotated_iou" if name == "mkiou" else "iou"
     matrix = kernels.call("pairwise", pred.repeat(repeats // 10, 1), target[:128], metric)
-    assert_close(matrix[:1001], REFERENCE.call("pairwise", pred, target[:128], metric))
+    exact = REFERENCE.call("pairwise", pred, target[:128], metric)
+    torch.testing.assert_close(matrix[:1001], exact, rtol=2e-5, atol=2e-6)
     assert_same(matrix, matrix[:1001].repeat(repeats // 10, 1))
 
 

@@ -68,7 +68,7 @@ def _around_corners(corners: Tensor) -> _Rectangle:
     w, h = torch.where(crosswise, across, along), torch.where(crosswise, along, across)
     x, y = torch.where(crosswise, sin, cos), torch.where(crosswise, -cos, sin)
     angle = torch.atan2(torch.where(x < 0, -y, y), torch.where(x < 0, -x, x))
-    angle = torch.where(angle >= math.pi / 2, angle - math.pi, angle)
+    angle = torch.where(angle >= math.pi / 2, angle - math.pi, angle + 0.0)  # never -0
 
     # Rounding would leave a sliver, which a loss would not take for padding.
     products = points * points[..., 3:, :].flip(-1)

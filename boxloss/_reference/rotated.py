@@ -163,12 +163,12 @@ def _crossings(start: Tensor, step: Tensor, half: Tensor) -> tuple[Tensor, Tenso
     return (-half - start) / step, (half - start) / step
 
 
-def _is_apart(p: Box, t: Box) -> Tensor:
-    """Whether a side of `t` has all of `p` beyond it."""
-    x, y = _offset_along(p, t, t)
+def _placement(p: Box, t: Box) -> tuple[Tensor, Tensor]:
+    """Whether a side of `t` has all of `p` beyond it, and whether `p` is clear inside `t`."""
+    x, y = (2 * offset.abs() for offset in _offset_along(p, t, t))
     cos, sin = (p.angle - t.angle).cos().abs(), (p.angle - t.angle).sin().abs()
-    beside = 2 * x.abs() >= t.w + p.w * cos + p.h * sin
-    return beside | (2 * y.abs() >= t.h + p.w * sin + p.h * cos)
+    w, h = p.w * cos + p.h * sin, p.w * sin + p.h * cos
+    return (x >= t.w + w) | (y >= t.h + h), (x + w < t.w) & (y + h < t.h)
 
 
 def _intersection(p: Box, t: Box) -> Tensor:
@@ -189,7 +189,10 @@ def _intersection(p: Box, t: Box) -> Tensor:
         x, y = x + dx, y + dy
     # Rounding is cut off without cutting the gradient.
     area = area + (area.clamp(min=0).minimum(p.w * p.h).minimum(t.w * t.h) - area).detach()
-    return torch.where(_is_apart(p, t) | _is_apart(t, p), 0, area)
+    # The integral would lose a small box within a huge one.
+    (p_apart, p_inside), (t_apart, t_inside) = _placement(p, t), _placement(t, p)
+    area = torch.where(p_inside, p.w * p.h, torch.where(t_inside, t.w * t.h, area))
+    return torch.where(p_apart | t_apart, 0, area)
 
 
 def rotated_iou(p: Box, t: Box, transform: str) -> Tensor:
