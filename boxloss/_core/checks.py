@@ -97,9 +97,11 @@ def check_pairs(
         return
     check_tensor("pred", pred, FLOAT)
     check_tensor("target", target, NUMBER)
-    check_device("target", target, "pred", pred)
+    if not (pred.is_cpu and target.is_cpu):
+        check_device("target", target, "pred", pred)
     shape, target_shape = pred.shape, target.shape
-    check_columns("pred", shape, spec.fmt)
+    if not shape or shape[-1] != KIND_OF[spec.fmt].columns:
+        check_columns("pred", shape, spec.fmt)
     if len(target_shape) != len(shape) or target_shape != shape:
         check_columns("target", target_shape, spec.fmt)
         if broadcast_shape(shape, target_shape) != tuple(shape):

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import torch
-from torch import _C, Tensor
+from torch import Tensor
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 from torch.overrides import has_torch_function
 
 Function = TypeVar("Function")
 
+_C: Any = torch._C
+_dispatch_modes, _jit_is_tracing = _C._len_torch_dispatch_stack, _C._is_tracing
+_transforms_are_active, _has_storage = _C._are_functorch_transforms_active, _C._has_storage
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 _CAN_ASK_FOR_STATIC_VALUES = torch.__version__ >= "2.8"
 
@@ -23,13 +26,13 @@ def constant_when_compiled(function: Function) -> Function:
 
 def is_traced() -> bool:
     """Whether the call is being recorded, so that it must not depend on the tensors' values."""
-    return is_compiling() or _C._len_torch_dispatch_stack() > 0 or _C._is_tracing()  # type: ignore[attr-defined]
+    return is_compiling() or _dispatch_modes() > 0 or _jit_is_tracing()
 
 
 @constant_when_compiled  # torch 2.4 cannot trace the query
 def in_transform() -> bool:
     """Whether a torch.func transform is active."""
-    return _C._are_functorch_transforms_active()
+    return bool(_transforms_are_active())
 
 
 def in_forward_mode() -> bool:
@@ -63,14 +66,14 @@ def below_autograd() -> Any:
     return _C._AutoDispatchBelowAutograd()
 
 
-def is_direct(*tensors: Tensor | None) -> bool:
+def is_direct(tensors: Sequence[Tensor | None]) -> bool:
     """Whether nothing records or transforms the call, and the tensors are plain memory."""
-    if is_traced() or _C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
+    if is_traced() or _transforms_are_active() or forward_ad._current_level >= 0:
         return False
     for tensor in tensors:
         if tensor is not None and (
             type(tensor) not in _PLAIN_TYPES
-            or not _C._has_storage(tensor)  # type: ignore[attr-defined]
+            or not _has_storage(tensor)
             or tensor.is_neg()
             or tensor._is_zerotensor()
         ):
@@ -79,4 +82,4 @@ def is_direct(*tensors: Tensor | None) -> bool:
 
 
 def current_stream(device_index: int) -> int:
-    return _C._cuda_getCurrentRawStream(device_index)
+    return _C._cuda_getCurrentRawStream(device_index)  # type: ignore[no-any-return]

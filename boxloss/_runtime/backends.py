@@ -11,7 +11,7 @@ from torch import Tensor
 
 from boxloss._core import modes
 from boxloss._core.options import choice
-from boxloss._core.spec import Named, Spec
+from boxloss._core.spec import Spec
 from boxloss._core.table import TABLE
 
 try:
@@ -76,16 +76,13 @@ def backend_of(tensor: Tensor) -> Backend:
     return backend
 
 
+@functools.lru_cache(256)
 def settings_for(spec: Spec, arithmetic: torch.dtype, result: torch.dtype) -> Any:
     """A spec's loss or metric as the kernels take it."""
-    return _settings(spec.name, spec.fmt, spec.similarity, spec.options, arithmetic, result)
-
-
-@functools.lru_cache(256)
-def _settings(name: str, fmt: str, similarity: bool, options: Named, *dtypes: torch.dtype) -> Any:
-    numbers = dict(TABLE[name].options[key].for_kernel(key, value) for key, value in options)
-    wide = dtypes[0] is torch.float64
-    return extension.Settings(name, fmt, similarity, numbers, wide, dtypes[0] is not dtypes[1])
+    options = TABLE[spec.name].options
+    numbers = dict(options[name].for_kernel(name, value) for name, value in spec.options)
+    wide, rounded = arithmetic is torch.float64, arithmetic is not result
+    return extension.Settings(spec.name, spec.fmt, spec.similarity, numbers, wide, rounded)
 
 
 def cuda_problem(index: int) -> str:

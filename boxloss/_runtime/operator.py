@@ -59,10 +59,10 @@ class OnePass(Operator):
     """Its forward pass keeps the gradients. With `spec.needs`, they follow the results."""
 
     def compute_keeping(self, spec: Spec, inputs: Inputs, needs: Sequence[bool]) -> tuple[Any, ...]:
-        """The result, then what `finish` takes."""
+        """The result, and what `finish` takes."""
         raise NotImplementedError
 
-    def finish(self, kept: Sequence[Any], inputs: Inputs, incoming: Tensor) -> list[Tensor | None]:
+    def finish(self, kept: Sequence[Any], inputs: Inputs, incoming: Tensor) -> Gradients:
         """The gradients. This uses up what was kept."""
         raise NotImplementedError
 

@@ -40,7 +40,7 @@ def _with_autograd(op: Operator, *arguments: Any) -> Any:
         if modes.needs_gradient(inputs):
             return router.Fused.apply((op, decoded(*arguments[:3]), False), *inputs)
     if (
-        modes.is_direct(*inputs) and not inputs[0].is_meta
+        modes.is_direct(inputs) and not inputs[0].is_meta
     ):  # as in a compiled graph: spare a dispatch
         return _kernel(op, *arguments)
     with modes.below_autograd():

@@ -29,7 +29,7 @@ def is_direct(spec: Spec, inputs: Inputs) -> bool:
     return (
         spec.given_fmt == spec.fmt
         and first is not None
-        and modes.is_direct(*inputs)
+        and modes.is_direct(inputs)
         and (first.is_cpu or (first.is_cuda and has_kernels(first.device)))
     )
 
@@ -121,12 +121,12 @@ def _run_traceably(op: Operator, spec: Spec, inputs: Inputs) -> Sequence[Tensor]
 def forward(ctx: Any, call: tuple[Operator, Spec, bool], inputs: Inputs, needs: Any) -> Any:
     """The forward pass of every Function. `call` ends in whether the inputs are direct."""
     op, spec, direct = ctx.call = call
-    keeps = isinstance(op, OnePass) and not spec.needs and (needs[0] or needs[1])
-    ctx.kept = ctx.finished = None
+    keeps = isinstance(op, OnePass) and (needs[0] or needs[1]) and not spec.needs
     if direct and keeps:
-        result, *ctx.kept = op.compute_keeping(spec, inputs, needs)  # type: ignore[attr-defined]
+        result, ctx.kept = op.compute_keeping(spec, inputs, needs)  # type: ignore[attr-defined]
         ctx.save_for_backward(*inputs)
         return (result,)
+    ctx.kept = ctx.finished = None
     if direct:
         results = op.compute(spec, inputs)
     elif not has_kernels(inputs[0].device):
@@ -144,14 +144,13 @@ def forward(ctx: Any, call: tuple[Operator, Spec, bool], inputs: Inputs, needs: 
 
 def backward(ctx: Any, incoming: Sequence[Any], needs: Sequence[bool]) -> Gradients:
     """The backward pass of every Function: a gradient or None for each input."""
-    op, spec, _ = ctx.call
+    (op, spec, direct), kept = ctx.call, ctx.kept
     saved = ctx.saved_tensors  # raises if they were changed in place
     rest = (None,) * (len(needs) - op.differentiable)
-    is_last_order = not torch.is_grad_enabled() and not any(needs[op.differentiable :])
-    if ctx.kept is not None and is_last_order and modes.is_direct(incoming[0]):
-        # They are scaled in place, so they serve once: a retained graph computes anew.
-        kept, ctx.kept = ctx.kept, None
-        return *op.finish(kept, saved, incoming[0]), *rest
+    is_last_order = not torch.is_grad_enabled() and True not in needs[op.differentiable :]
+    if kept is not None and is_last_order and modes.is_direct(incoming):
+        ctx.kept = None  # they are scaled in place, so a retained graph computes them anew
+        return op.finish(kept, saved, incoming[0]) + rest  # type: ignore[no-any-return]
     if isinstance(op, GradientOf) or any(it is not None for it in incoming[op.results :]):
         raise RuntimeError(
             "a traced boxloss backward pass cannot be differentiated again; "
@@ -160,7 +159,7 @@ def backward(ctx: Any, incoming: Sequence[Any], needs: Sequence[bool]) -> Gradie
     incoming, spec = incoming[: op.results - op.integer_results], changed(spec, needs=())
     if not is_last_order or modes.in_transform() or _needs_reference(op, saved[0]):
         return _through_autograd(op, spec, saved[: len(needs)], incoming, needs)
-    if ctx.finished is None:
+    if direct or ctx.finished is None:
         return *_fused_gradients(op, spec, (*saved, *incoming), needs), *rest
     # A product, which Inductor fuses into its neighbours. Zeros stay, as in the kernels.
     gradients: list[Tensor | None] = [None, None]
@@ -197,5 +196,6 @@ class Fused(torch.autograd.Function):
         return None, *backward(ctx, incoming, ctx.needs_input_grad[1:])
 
 
-# Function.apply without its Python wrapper, which only repeats the tests of is_direct.
+# Both directions without their Python wrappers, which take a tenth of a small call.
 _apply_directly: Route = super(torch.autograd.Function, Fused).apply  # type: ignore[misc]
+Fused._backward_cls.apply = Fused.backward  # type: ignore[attr-defined]

@@ -76,8 +76,10 @@ BOXLOSS_STAGE void loss_tile(const Formula& formula, T gain, PairTile<T>& tile, 
   for (int i = 0; i * V::kCount < rows; ++i) {
     tile.next_pred.template fetch<T, kColumns>(i * V::kCount);
     tile.next_target.template fetch<T, kColumns>(i * V::kCount);
-    losses[i] = evaluator.template formula<kBy>(prepared[i]);
+    losses[i] = evaluator.template raw<kBy>(prepared[i]);
   }
+  // Apart, since a call in the loop above would evict its constants from the registers.
+  for (int i = 0; i * V::kCount < rows; ++i) evaluator.redo_diverged(prepared[i], losses[i]);
   finish_tile(prepared, losses, rows, RuleSet<T>::template of<L>(formula, gain), tile, totals);
 }
 

@@ -39,8 +39,10 @@ BOXLOSS_INLINE Outcome<Lanes<T>, kColumns> evaluate(const PlannedPairs& call, in
     read_row<T, kColumns>(call.target, row, target);
   }
   const auto pair = Prepared<typename L::Kind, Lanes<T>>::of(pred, target, call.formula.format);
-  return finish(pair, Evaluator<L, T>(call.formula).template formula<kBy>(pair), Lanes<T>(weight),
-                RuleSet<T>::template of<L>(call.formula, gain));
+  const Evaluator<L, T> evaluator(call.formula);
+  auto loss = evaluator.template raw<kBy>(pair);
+  evaluator.redo_diverged(pair, loss);
+  return finish(pair, loss, Lanes<T>(weight), RuleSet<T>::template of<L>(call.formula, gain));
 }
 
 // A warp takes one run of rows at a time: 32 of them, unless it is to sum their gradients. Only the

@@ -50,17 +50,13 @@ BOXLOSS_RARE Dual<V, kBy> formula_in_float64(V x, V y, V w, V h, V target_w, V t
   return bit_cast<Dual<V, kBy>>(result);
 }
 
-// `usual`, with the lanes that have diverged worked out again.
+// Replaces the lanes of `loss` that have diverged.
 template <class L, class V, unsigned kBy, class Options>
-BOXLOSS_INLINE Dual<V, kBy> redo_diverged(const Dual<V, kBy>& usual, const Rotated::Values<V>& v,
-                                          const Options& options) {
+BOXLOSS_INLINE void redo_in_float64(const Rotated::Values<V>& v, const Options& options, Dual<V, kBy>& loss) {
   const V longest = max(max(v.w, v.h), max(v.target_w, v.target_h));
   const auto diverged = max(max(abs(v.x), abs(v.y)), longest) > 3e7;
-  if (__builtin_expect(!any(diverged), 1)) return usual;
-  return select(diverged,
-                formula_in_float64<L, kBy>(v.x, v.y, v.w, v.h, v.target_w, v.target_h, v.turn.cos,
-                                           v.turn.sin, options),
-                usual);
+  if (__builtin_expect(!any(diverged), 1)) return;
+  loss = select(diverged, formula_in_float64<L, kBy>(v.x, v.y, v.w, v.h, v.target_w, v.target_h, v.turn.cos, v.turn.sin, options), loss);
 }
 
 }  // namespace boxloss::BOXLOSS_TARGET

@@ -39,23 +39,29 @@ class Evaluator {
     }
   }
 
-  // The formula, for sound boxes; `finish` below applies the rules to it.
+  // The loss of sound boxes, or minus the formula where that is a similarity, so that the slopes are
+  // the loss's either way. `redo_diverged` and `finish` complete it.
   template <unsigned kBy>
-  BOXLOSS_INLINE Dual<V, kBy> formula(const Prepared<Kind, V>& pairs) const {
+  BOXLOSS_INLINE Dual<V, kBy> raw(const Prepared<Kind, V>& pairs) const {
     using Pair = typename Kind::template Pair<V, kBy>;
-    const auto usual = widen<kBy>(L::formula(Pair(pairs.values), options_));
+    const auto formula = widen<kBy>(L::formula(Pair(pairs.values), options_));
+    return L::kIsSimilarity ? -formula : formula;
+  }
+
+  template <unsigned kBy>
+  BOXLOSS_INLINE void redo_diverged(const Prepared<Kind, V>& pairs, Dual<V, kBy>& raw) const {
     if constexpr (L::kOutgrowsFloat32 && !V::kWide) {
-      return redo_diverged<L>(usual, pairs.values, options_);
-    } else {
-      return usual;
+      static_assert(!L::kIsSimilarity);
+      redo_in_float64<L>(pairs.values, options_, raw);
     }
   }
 
   // The overlap of two boxes, with its rules applied.
   BOXLOSS_INLINE V similarity(const Box& a, const Box& b) const {
     const auto pairs = Prepared<Kind, V>::of(a, b, format_);
-    V value = formula<kByNothing>(pairs).value;
-    value = (L::kIsSimilarity ? value : 1 - value) + pairs.poison;
+    auto loss = raw<kByNothing>(pairs);
+    redo_diverged(pairs, loss);
+    V value = (L::kIsSimilarity ? -loss.value : 1 - loss.value) + pairs.poison;
     if constexpr (V::kWide) {
       if (rounded_) value = V::of(native::round_to_float(value.real));
     }
@@ -75,18 +81,12 @@ struct RuleSet {
   Format format;
   bool similarity, regrows;
   T lowest, gain;
-  T origin, sign;  // the result is origin + sign * the formula
+  T origin, sign;  // the result is origin + sign * the raw loss
 
   template <class L>
   static BOXLOSS_INLINE RuleSet of(const Formula& formula, T gain) {
-    const bool as_is = formula.similarity == L::kIsSimilarity;
-    return {formula.format,
-            formula.similarity,
-            L::kReadsPredSides && !formula.similarity,
-            T(L::kLowest),
-            gain,
-            as_is ? T(0) : T(1),
-            as_is ? T(1) : T(-1)};
+    const T origin = formula.similarity == L::kIsSimilarity ? 0 : 1, sign = formula.similarity ? -1 : 1;
+    return {formula.format, formula.similarity, L::kReadsPredSides && !formula.similarity, T(L::kLowest), gain * sign, origin, sign};
   }
 };
 
@@ -100,12 +100,12 @@ struct Outcome {
 // The weighted loss or overlap, and its gradients.
 template <class Kind, class V, unsigned kBy>
 BOXLOSS_INLINE Outcome<V, Kind::kColumns> finish(const Prepared<Kind, V>& pairs,
-                                                 const Dual<V, kBy>& formula, V weight,
+                                                 const Dual<V, kBy>& raw, V weight,
                                                  const RuleSet<typename V::Scalar>& rules) {
   const auto& values = pairs.values;
   Outcome<V, Kind::kColumns> out;
-  auto result = widen<Kind::kByBoth>(
-      chain(fma(formula.value, rules.sign, rules.origin), formula, rules.sign));
+  auto result = widen<Kind::kByBoth>(raw);
+  result.value = fma(raw.value, rules.sign, rules.origin);
   V poison = pairs.poison, left_out = 0;
   out.counted = weight != 0;
   out.negative_target = typename V::Mask{};
