@@ -7,14 +7,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+from boxloss._core.table import TABLE
 from boxloss._runtime.backends import extension
-from boxloss.autograd import LOSS_NAMES, loss_spec
+from boxloss.autograd import LOSS_NAMES
 
 # An H100 SXM issues 132 x 128 thread instructions a cycle at 1.98 GHz, and moves 3.35 TB/s.
 INSTRUCTIONS_PER_BYTE = 132 * 128 * 1.98e9 / 3.35e12
-# Calls, reads of single elements, 16-bit types, and the subtraction that collapsed boxes need.
-RARE = re.compile(r"CALL|LDG(?!.*\.128)|\S*\.U16|FADD.* 1\.0000000116\d*e-07")
-BY_PRED = 31  # kByPred, as the kernel's mangled name has it
+# Calls, the general loads and stores, and the subtraction that collapsed boxes need.
+RARE = re.compile(r"CALL|LDG(?!.*CONSTANT)|STG(?!.*\.128)|FADD.* 1\.0000000116\d*e-07")
+Line = tuple[str, str, str]  # predicate, name, operands
 
 
 def find_cuobjdump() -> str | None:
@@ -34,31 +35,57 @@ def kernels(architecture: str) -> dict[str, str]:
     return dict(zip(parts[::2], parts[1::2], strict=True))
 
 
-def per_pair(code: str) -> int:
-    """The instructions of one turn of the loop over tiles, for sound boxes without weights.
+def instructions(code: str) -> list[Line]:
+    return re.findall(r"/\*[0-9a-f]{4,}\*/\s+(@\S+ )?(\S+)(.*?) ?;", code)
 
-    That is the shortest path with all wide accesses and the most arithmetic, but nothing rare.
-    """
-    lines = re.findall(r"/\*[0-9a-f]{4}\*/\s+(@\S+ )?(\S+)(.*?) ?;", code)
-    jumps = {
-        place: int(operands.split()[-1], 16) // 16
-        for place, (_, name, operands) in enumerate(lines)
-        if name.startswith("BRA")
-    }
-    last, first = max(jumps.items(), key=lambda jump: jump[0] - jump[1])
+
+def _target(operands: str) -> int:
+    return int(operands.split()[-1], 16) // 16
+
+
+def own_instructions(code: str) -> list[Line]:
+    """Without the functions that the kernel calls in rare cases, which follow it."""
+    lines = instructions(code)
+    called = [_target(operands) for _, name, operands in lines if name.startswith("CALL")]
+    return lines[: min(called, default=len(lines))]
+
+
+def _usual_path(lines: list[Line], jumps: dict[int, int], first: int, last: int) -> int:
+    """The shortest with all wide accesses and the most arithmetic, but nothing rare."""
     best = {first: (0, 0)}  # by place: the path's merit, and minus its length
     for place in range(first, last):
         predicate, name, operands = lines[place]
         if place not in best:
             continue
-        merit = bool(re.match("F[A-Z]|MUFU", name)) + 10 * (".128" in name)
-        merit -= 1000 * bool(RARE.match(name + operands))
+        merit = bool(re.match("F[A-Z]|MUFU", name)) + 10 * bool(re.search(r"\.128|CONSTANT", name))
+        tames_an_angle = place - 16 < jumps.get(place, first) < place
+        merit -= 1000 * bool(RARE.match(name + operands) or tames_an_angle)
         so_far = best[place][0] + merit, best[place][1] - 1
         falls_through = place not in jumps or predicate or "," in operands
         for following in [place + 1] * bool(falls_through) + [jumps.get(place, first)]:
             if following > place:
                 best[following] = max(best.get(following, so_far), so_far)
-    return 1 - best[last][1]
+    return -best[last][1]
+
+
+def _jumps(lines: list[Line]) -> dict[int, int]:
+    return {place: _target(it[2]) for place, it in enumerate(lines) if it[1].startswith("BRA")}
+
+
+def forward_per_pair(code: str) -> int:
+    """One turn of the loop over rows, for sound boxes without weights."""
+    lines = own_instructions(code)
+    jumps = _jumps(lines)
+    last, first = max(jumps.items(), key=lambda jump: jump[0] - jump[1])
+    return 1 + _usual_path(lines, jumps, first, last)
+
+
+def backward_per_number(code: str) -> float:
+    """From the loop that scales four numbers with each store."""
+    lines = own_instructions(code)
+    loops = (lines[first : last + 1] for last, first in _jumps(lines).items())
+    stores = [(len(loop), sum(it[1].startswith("STG.E.128") for it in loop)) for loop in loops]
+    return min(length / (4 * count) for length, count in stores if count)
 
 
 def main() -> None:
@@ -66,15 +93,19 @@ def main() -> None:
     if "sm_90" not in extension.cuda_build or not find_cuobjdump():
         raise SystemExit("this needs a build for sm_90, and cuobjdump")
     found = {name.lower(): code for name, code in kernels("sm_90").items()}
-    print("| | forward | budget | backward | budget |\n|---|--:|--:|--:|--:|")
+    (rescale,) = (code for name, code in found.items() if "rescale_kernelif" in name)
+    print("| | forward | budget | backward | both |\n|---|--:|--:|--:|--:|")
     for loss in LOSS_NAMES:
-        row_bytes, cells = 20 if loss_spec(loss).fmt == "cxcywha" else 16, []
-        for kernel, by, rows in (("forward", "", 2), ("backward", f"lj{BY_PRED}", 3)):
-            pattern = rf"{kernel}_kernel\w*?\d{loss.replace('_', '')}ef{by}e"
-            (code,) = (code for name, code in found.items() if re.search(pattern, name))
-            budget = round(rows * row_bytes * INSTRUCTIONS_PER_BYTE)
-            cells += [str(per_pair(code)), str(budget)]
-        print(f"| `{loss}` | {' | '.join(cells)} |")
+        # A kernel's last template argument is the set of variables that it differentiates by.
+        pattern = re.compile(rf"pair_kernel\w*?\d{loss.replace('_', '')}eflj(\d+)e")
+        by = {
+            int(match[1]): code for name, code in found.items() if (match := pattern.search(name))
+        }
+        columns = TABLE[loss].kind.columns
+        forward = forward_per_pair(by[sorted(by)[1]])
+        backward = round(columns * backward_per_number(rescale))
+        budget = round(3 * 4 * columns * INSTRUCTIONS_PER_BYTE)
+        print(f"| `{loss}` | {forward} | {budget} | {backward} | {forward + backward} |")
 
 
 if __name__ == "__main__":

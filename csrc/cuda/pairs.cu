@@ -17,11 +17,11 @@ BOXLOSS_INLINE T read_weight(const Input& input, int64_t row) {
   if (!input.columns) return 1;
   const int64_t offset = offset_of(input, row);
   Lanes<T> sum = 0, value;
-  BOXLOSS_KEEP_LOOP
-  for (int column = 0; column < input.columns; ++column) {
+  int column = 0;
+  do {
     read_values<T, 1>(input.data, input.dtype, offset + column * input.column_stride, 1, &value);
     sum = sum + value;
-  }
+  } while (++column < input.columns);
   return input.columns == 1 ? sum.real : sum.real / input.columns;
 }
 
@@ -48,7 +48,7 @@ BOXLOSS_INLINE Outcome<Lanes<T>, kColumns> evaluate(const PlannedPairs& call, in
 // A warp takes one run of rows at a time: 32 of them, unless it is to sum their gradients. Only the
 // kernel for both gradients can do that, which keeps the usual ones lean.
 template <class L, class T, unsigned kBy>
-__global__ void __launch_bounds__(kThreads, resident_blocks<T>(kBy == L::Kind::kByBoth ? 1 : 2))
+__global__ void __launch_bounds__(kThreads, resident_blocks<T>(kBy == L::Kind::kByBoth ? 1 : 3))
     pair_kernel(const __grid_constant__ PlannedPairs call) {
   constexpr int kColumns = L::Kind::kColumns;
   constexpr bool kBoth = kBy == L::Kind::kByBoth;

@@ -82,7 +82,9 @@ BOXLOSS_INLINE void read_plain_row(const Input& input, int64_t index, Lanes<T>* 
     BOXLOSS_UNROLL
     for (int column = 0; column < kColumns; ++column) row[column] = values.at[column];
   } else {
-    read_as<T, kColumns, T>(input.data, index * kColumns, 1, row);
+    const T* from = static_cast<const T*>(input.data) + index * kColumns;
+    BOXLOSS_UNROLL
+    for (int column = 0; column < kColumns; ++column) row[column] = __ldg(from + column);
   }
 }
 
