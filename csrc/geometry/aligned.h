@@ -147,6 +147,8 @@ struct Aligned : SideRules<2> {
   }
 
  private:
+  friend struct Cuboid;  // its z is one more such axis
+
   // What the first and the last two columns contribute to the centre, and the first to a side.
   static BOXLOSS_INLINE float near_share(Format format) { return format == kCorners ? 0.5f : 1.0f; }
   static BOXLOSS_INLINE float far_share(Format format) {

@@ -19,11 +19,13 @@
 #pragma once
 
 #include "geometry/aligned.h"
+#include "geometry/cuboid.h"
+#include "geometry/quadrilateral.h"
 #include "geometry/rotated.h"
 
 namespace boxloss::BOXLOSS_TARGET {
 
-using Kinds = List<Aligned, Rotated>;
+using Kinds = List<Aligned, Rotated, Cuboid, Quadrilateral>;
 
 template <class... Kind>
 constexpr int most_columns(List<Kind...>) {

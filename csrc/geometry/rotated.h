@@ -126,10 +126,12 @@ struct Rotated : SideRules<2> {
     const auto [cos, sin] = target.axis;
     const V x = fma(dx, cos, dy * sin), y = fma(dy, cos, -(dx * sin));
     if constexpr (!V::kWide) {
-      // Many widths along a thin target, yet so close to it that rounding would show.
+      // Many widths along the target, where rounding would show: in the overlap if they are close,
+      // and at any distance in the hull of a thin box.
       const V along = abs(dx) + abs(dy), width = min(target.w, target.h);
+      const V reach = max(target.w + target.h, pred.w + pred.h);
       const auto slid = (along > 16 * fma(0.25, min(abs(x), abs(y)), width)) &
-                        (along < 2 * (target.w + target.h));
+                        ((along < 2 * (target.w + target.h)) | (reach > 64 * width));
       if (__builtin_expect(any(slid), 0)) {
         const auto precise =
             precise_offset(pred.x, pred.y, target.x, target.y, target.angle, format);

@@ -16,6 +16,12 @@ BOXLOSS_INLINE auto reciprocal(const Dual<V, A>& a) {
   return chain(inverse, a, -square(inverse));
 }
 
+// The slope at 0 is the mean of the two sides'.
+template <class V, unsigned A>
+BOXLOSS_INLINE auto abs(const Dual<V, A>& a) {
+  return chain(abs(a.value), a, step(a.value) - step(-a.value));
+}
+
 // For a > 0.
 template <class V, unsigned A>
 BOXLOSS_INLINE auto sqrt(const Dual<V, A>& a) {
