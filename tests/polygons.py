@@ -73,11 +73,8 @@ def quad_iou(pred, target):
 
 def box_metrics(pred, target):
     """IoU, GIoU and DIoU of two rotated boxes, or of two 3-D ones as "center3d"."""
-    if len(pred) == 5:
+    if flat := len(pred) == 5:
         pred, target = ([x, y, 0, w, h, 1, angle] for x, y, w, h, angle in (pred, target))
-        flat = True
-    else:
-        flat = False
     a, b = (rectangle(x, y, w, h, angle) for x, y, _, w, h, _, angle in (pred, target))
     heights = [Fraction(box[5]) for box in (pred, target)]
     bottoms, tops = (
