@@ -3,10 +3,14 @@
 import math
 from collections.abc import Callable
 
+import torch
 from torch import Tensor
 
+from boxloss._core.outlines import outline
 from boxloss._core.spec import Spec
-from boxloss._reference import aligned, rotated
+from boxloss._core.table import TABLE
+from boxloss._reference import aligned, cuboid, rotated
+from boxloss._reference.rules import FORMULAS
 
 Split = Callable[[Tensor], tuple[Tensor, ...]]
 
@@ -20,7 +24,14 @@ def contiguous_columns(boxes: Tensor) -> tuple[Tensor, ...]:
     return boxes.movedim(-1, 0).contiguous().unbind(0)
 
 
-def _box(fmt: str, x: Tensor, y: Tensor, w: Tensor, h: Tensor, *angle: Tensor) -> tuple:
+def _box(fmt: str, *values: Tensor) -> tuple:
+    if fmt == "xyxyxyxy":
+        return outline(torch.stack(values).movedim(0, -1))
+    if fmt in ("center3d", "bottom3d"):
+        x, y, z, w, h, height, yaw = values
+        low = z - height / 2 if fmt == "center3d" else z
+        return cuboid.Box(rotated.Box(x, y, w, h, yaw), low, low + height, height)
+    x, y, w, h, *angle = values
     if angle:
         return rotated.Box(x, y, w, h, angle[0] if fmt == "cxcywha" else angle[0] * -math.pi / 180)
     if fmt == "xyxy":
@@ -32,7 +43,7 @@ def _box(fmt: str, x: Tensor, y: Tensor, w: Tensor, h: Tensor, *angle: Tensor) -
 
 def closed_form(spec: Spec, split: Split) -> Callable[..., Tensor]:
     """`(pred, target, weight=None)`, reduced as `spec` says."""
-    formula = getattr(rotated, spec.name, None) or getattr(aligned, spec.name)
+    formula = getattr(FORMULAS[TABLE[spec.name].kind.name], spec.name)
     options, fmt, similarity, reduction = (
         dict(spec.options),
         spec.fmt,

@@ -6,13 +6,9 @@ from boxloss._core.checks import NUMBER, check_tensor
 from boxloss._core.conversion import converted
 from boxloss._core.declaring import public
 from boxloss._core.dtypes import exact_dtype, result_dtype
+from boxloss._core.kinds import CUBOID, KIND_OF
 from boxloss._core.spec import check_format
 from boxloss._core.unwrapping import as_plain, carried_format
-
-_COLUMNS = {
-    **{"xyxy": 4, "xywh": 4, "cxcywh": 4, "cxcywha": 5, "cxcywhr": 5},
-    **{"xyxyxyxy": 8, "center3d": 7, "bottom3d": 7},
-}
 
 
 @public
@@ -40,17 +36,17 @@ def convert(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
         [2.0, 1.0, 4.0, 2.0, 0.0]
     """
     for name, fmt in (("in_fmt", in_fmt), ("out_fmt", out_fmt)):
-        check_format(fmt, tuple(_COLUMNS), name)
+        check_format(fmt, tuple(KIND_OF), name)
     check_tensor("boxes", boxes, NUMBER)
     carried = carried_format(boxes)
     if carried is not None:
         in_fmt, boxes = carried, as_plain(boxes, carried)
-    elif boxes.dim() == 0 or boxes.shape[-1] != _COLUMNS[in_fmt]:
+    elif boxes.dim() == 0 or boxes.shape[-1] != KIND_OF[in_fmt].columns:
         raise ValueError(
-            f"boxes must have shape [..., {_COLUMNS[in_fmt]}] for in_fmt={in_fmt!r}; "
+            f"boxes must have shape [..., {KIND_OF[in_fmt].columns}] for in_fmt={in_fmt!r}; "
             f"got {list(boxes.shape)}"
         )
-    if out_fmt.endswith("3d") and not in_fmt.endswith("3d"):
+    if out_fmt in CUBOID.formats and in_fmt not in CUBOID.formats:
         raise ValueError(
             f"out_fmt={out_fmt!r} needs 3-D boxes, and boxes in {in_fmt!r} have no z or height"
         )

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from boxloss._core.declaring import loss
-from boxloss._core.kinds import ALIGNED, ROTATED
+from boxloss._core.kinds import ALIGNED, CUBOID, QUADRILATERAL, ROTATED
 from boxloss._core.options import BelowFour, Flag, NumberOrNone, Option, Words
 from boxloss._core.spec import loss_spec
 from boxloss._runtime.pairs import run_loss
@@ -12,14 +12,20 @@ __all__ = [
     "ciou",
     "coiou",
     "diou",
+    "diou3d",
     "gaussian_angle",
     "giou",
+    "giou3d",
     "gwd",
     "iou",
+    "iou3d",
     "kfiou",
     "kld",
     "mkiou",
     "probiou",
+    "quad_iou",
+    "rotated_diou",
+    "rotated_giou",
     "rotated_iou",
 ]
 
@@ -310,6 +316,50 @@ def rotated_iou(
     return run_loss(spec, pred, target, weight, avg_factor)
 
 
+@loss(ROTATED, is_pairwise=True, lowest=-1.0)
+def rotated_giou(
+    pred: Tensor,
+    target: Tensor,
+    *,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    avg_factor: float | Tensor | None = None,
+    fmt: str = "cxcywha",
+) -> Tensor:
+    """Generalised IoU loss of rotated boxes, which adds the empty share of their convex hull.
+
+    Example:
+        >>> pred = torch.tensor([[52.0, 48.0, 36.0, 22.0, 0.3]])
+        >>> target = torch.tensor([[50.0, 50.0, 40.0, 20.0, 0.5]])
+        >>> boxloss.rotated_giou(pred, target)
+        tensor(0.3448)
+    """
+    spec = loss_spec("rotated_giou", fmt, reduction)
+    return run_loss(spec, pred, target, weight, avg_factor)
+
+
+@loss(ROTATED, is_pairwise=True, lowest=-1.0)
+def rotated_diou(
+    pred: Tensor,
+    target: Tensor,
+    *,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    avg_factor: float | Tensor | None = None,
+    fmt: str = "cxcywha",
+) -> Tensor:
+    """Distance IoU loss of rotated boxes, which adds the distance between the centres.
+
+    Example:
+        >>> pred = torch.tensor([[52.0, 48.0, 36.0, 22.0, 0.3]])
+        >>> target = torch.tensor([[50.0, 50.0, 40.0, 20.0, 0.5]])
+        >>> boxloss.rotated_diou(pred, target)
+        tensor(0.3029)
+    """
+    spec = loss_spec("rotated_diou", fmt, reduction)
+    return run_loss(spec, pred, target, weight, avg_factor)
+
+
 @loss(ALIGNED, {"alpha": Option(high=1.0)})
 def coiou(
     pred: Tensor,
@@ -421,4 +471,92 @@ def ciou(
         tensor(0.3711)
     """
     spec = loss_spec("ciou", fmt, reduction)
+    return run_loss(spec, pred, target, weight, avg_factor)
+
+
+@loss(CUBOID, is_pairwise=True)
+def iou3d(
+    pred: Tensor,
+    target: Tensor,
+    *,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    avg_factor: float | Tensor | None = None,
+    fmt: str = "center3d",
+) -> Tensor:
+    """Exact IoU loss of upright 3-D boxes: 1 - IoU.
+
+    Example:
+        >>> pred = torch.tensor([[10.2, 4.9, -0.7, 4.2, 1.7, 1.6, 0.3]])
+        >>> target = torch.tensor([[10.0, 5.0, -0.8, 4.0, 1.8, 1.5, 0.4]])
+        >>> boxloss.iou3d(pred, target)
+        tensor(0.3106)
+    """
+    spec = loss_spec("iou3d", fmt, reduction)
+    return run_loss(spec, pred, target, weight, avg_factor)
+
+
+@loss(CUBOID, is_pairwise=True, lowest=-1.0)
+def giou3d(
+    pred: Tensor,
+    target: Tensor,
+    *,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    avg_factor: float | Tensor | None = None,
+    fmt: str = "center3d",
+) -> Tensor:
+    """Generalised IoU loss of 3-D boxes, which adds the empty share of the prism around both.
+
+    Example:
+        >>> pred = torch.tensor([[10.2, 4.9, -0.7, 4.2, 1.7, 1.6, 0.3]])
+        >>> target = torch.tensor([[10.0, 5.0, -0.8, 4.0, 1.8, 1.5, 0.4]])
+        >>> boxloss.giou3d(pred, target)
+        tensor(0.3522)
+    """
+    spec = loss_spec("giou3d", fmt, reduction)
+    return run_loss(spec, pred, target, weight, avg_factor)
+
+
+@loss(CUBOID, is_pairwise=True, lowest=-1.0)
+def diou3d(
+    pred: Tensor,
+    target: Tensor,
+    *,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    avg_factor: float | Tensor | None = None,
+    fmt: str = "center3d",
+) -> Tensor:
+    """Distance IoU loss of upright 3-D boxes, which adds the distance between the centres.
+
+    Example:
+        >>> pred = torch.tensor([[10.2, 4.9, -0.7, 4.2, 1.7, 1.6, 0.3]])
+        >>> target = torch.tensor([[10.0, 5.0, -0.8, 4.0, 1.8, 1.5, 0.4]])
+        >>> boxloss.diou3d(pred, target)
+        tensor(0.3129)
+    """
+    spec = loss_spec("diou3d", fmt, reduction)
+    return run_loss(spec, pred, target, weight, avg_factor)
+
+
+@loss(QUADRILATERAL, is_pairwise=True)
+def quad_iou(
+    pred: Tensor,
+    target: Tensor,
+    *,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    avg_factor: float | Tensor | None = None,
+    fmt: str = "xyxyxyxy",
+) -> Tensor:
+    """Exact IoU loss of quadrilaterals, concave ones included: 1 - IoU.
+
+    Example:
+        >>> pred = torch.tensor([[0.0, 0, 10, 0, 10, 10, 0, 2]])
+        >>> target = torch.tensor([[0.0, 0, 10, 0, 10, 10, 0, 10]])
+        >>> boxloss.quad_iou(pred, target)
+        tensor(0.4000)
+    """
+    spec = loss_spec("quad_iou", fmt, reduction)
     return run_loss(spec, pred, target, weight, avg_factor)

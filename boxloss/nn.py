@@ -128,6 +128,22 @@ class RotatedIoULoss(LossModule):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
+class RotatedGIoULoss(LossModule):
+    """`boxloss.rotated_giou` as a module."""
+
+    name = "rotated_giou"
+    fmt: str = "cxcywha"
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RotatedDIoULoss(LossModule):
+    """`boxloss.rotated_diou` as a module."""
+
+    name = "rotated_diou"
+    fmt: str = "cxcywha"
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
 class CoIoULoss(LossModule):
     """`boxloss.coiou` as a module."""
 
@@ -166,3 +182,35 @@ class CIoULoss(LossModule):
 
     name = "ciou"
     fmt: str = "xyxy"
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class IoU3DLoss(LossModule):
+    """`boxloss.iou3d` as a module."""
+
+    name = "iou3d"
+    fmt: str = "center3d"
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class GIoU3DLoss(LossModule):
+    """`boxloss.giou3d` as a module."""
+
+    name = "giou3d"
+    fmt: str = "center3d"
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class DIoU3DLoss(LossModule):
+    """`boxloss.diou3d` as a module."""
+
+    name = "diou3d"
+    fmt: str = "center3d"
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class QuadIoULoss(LossModule):
+    """`boxloss.quad_iou` as a module."""
+
+    name = "quad_iou"
+    fmt: str = "xyxyxyxy"

@@ -31,7 +31,8 @@ def overlap(
         b: Boxes whose leading dimensions broadcast with those of `a`.
         metric: Any metric of `pairwise`, or "mkiou" or "kfiou", which ignore the centres.
         fmt: The columns. The default is "xyxy" for an axis-aligned metric. For a rotated one it is
-            "cxcywha": centre x, centre y, width, height, and clockwise radians.
+            "cxcywha": centre x, centre y, width, height, and clockwise radians. For 3-D boxes it is
+            "center3d", as in `boxloss.iou3d`, and for quadrilaterals "xyxyxyxy".
         alpha: For "mkiou", as in `boxloss.mkiou`.
         min_variance: For "probiou", as in `boxloss.probiou`.
 
@@ -56,11 +57,13 @@ def pairwise(
     Args:
         a: Boxes, `[..., N, K]`.
         b: Boxes, `[..., M, K]`. The batch dimensions of the two broadcast.
-        metric: "iou", "giou", "diou", "ciou" or "coverage" for axis-aligned boxes, and
-            "rotated_iou", "rotated_coverage" or "probiou" for rotated ones. Coverage is the
-            intersection over the area of `b`.
+        metric: "iou", "giou", "diou", "ciou" or "coverage" for axis-aligned boxes;
+            "rotated_iou", "rotated_giou", "rotated_diou", "rotated_coverage" or "probiou" for
+            rotated ones; "iou3d", "giou3d" or "diou3d" for 3-D ones; and "quad_iou" for
+            quadrilaterals. Coverage is the intersection over the area of `b`.
         fmt: The columns. The default is "xyxy" for an axis-aligned metric. For a rotated one it is
-            "cxcywha": centre x, centre y, width, height, and clockwise radians.
+            "cxcywha": centre x, centre y, width, height, and clockwise radians. For 3-D boxes it is
+            "center3d", as in `boxloss.iou3d`, and for quadrilaterals "xyxyxyxy".
         min_variance: For "probiou", as in `boxloss.probiou`.
 
     Example:
@@ -117,7 +120,8 @@ def top_overlaps(
         metric: Any metric of `pairwise`, such as "iou" or "rotated_iou".
         k: How many boxes of `b` to find for each box of `a`.
         fmt: The columns. The default is "xyxy" for an axis-aligned metric. For a rotated one it is
-            "cxcywha": centre x, centre y, width, height, and clockwise radians.
+            "cxcywha": centre x, centre y, width, height, and clockwise radians. For 3-D boxes it is
+            "center3d", as in `boxloss.iou3d`, and for quadrilaterals "xyxyxyxy".
         min_variance: For "probiou", as in `boxloss.probiou`.
 
     Returns:

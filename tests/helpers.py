@@ -16,6 +16,7 @@ HOST_STREAM = 0x5EED
 METRICS, PAIRWISE_METRICS = metric_names(), metric_names(pairwise=True)
 ROTATED = [name for name in LOSS_NAMES if TABLE[name].kind.name == "rotated"]
 ALIGNED = [name for name in LOSS_NAMES if TABLE[name].kind.name == "axis-aligned"]
+WITH_SIDES = [name for name in LOSS_NAMES if TABLE[name].kind.name != "quadrilateral"]
 OPTIONS = [
     ("mkiou", {"alpha": 2.5, "center_weight": 0.5, "center_beta": 0.3, "ga_lambda": 0.2}),
     ("mkiou", {"alpha": -1, "center_beta": 0, "ga_weight": 0}),
@@ -36,7 +37,9 @@ OPTIONS = [
 VARIANTS = [(name, {}) for name in LOSS_NAMES] + OPTIONS
 
 each_loss = pytest.mark.parametrize("name", LOSS_NAMES)
-each_kind = pytest.mark.parametrize("name", ["mkiou", "coiou"])  # for what the drivers do
+each_with_sides = pytest.mark.parametrize("name", WITH_SIDES)
+# For what the drivers do.
+each_kind = pytest.mark.parametrize("name", ["mkiou", "coiou", "diou3d", "quad_iou"])
 each_variant = pytest.mark.parametrize(
     ("name", "options"),
     VARIANTS,

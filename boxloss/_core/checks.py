@@ -53,7 +53,7 @@ def check_tensor(name: str, tensor: Tensor, dtypes: tuple[frozenset[torch.dtype]
 
 
 def check_columns(name: str, shape: Sequence[int], fmt: str, least_dims: int = 1) -> None:
-    columns = 8 if fmt == "xyxyxyxy" else KIND_OF[fmt].columns
+    columns = KIND_OF[fmt].columns
     if len(shape) >= least_dims and shape[-1] == columns:
         return
     expected = f"[..., {'N, ' * (least_dims - 1)}{columns}]"

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from boxloss._core.dtypes import working_dtype
+from boxloss._core.outlines import area, outline
+
 MIN_SIDE = 1e-7
 
 
@@ -23,6 +26,15 @@ class Kind:
 
 def _two_sides(fmt: str, boxes: Tensor) -> Tensor:
     return boxes[..., 2:4] - boxes[..., :2] if fmt == "xyxy" else boxes[..., 2:4]
+
+
+def _three_sides(fmt: str, boxes: Tensor) -> Tensor:
+    return boxes[..., 3:6]
+
+
+def _area_as_side(fmt: str, boxes: Tensor) -> Tensor:
+    """Like a side, it is 0 for padding. It is never negative."""
+    return area(outline(boxes.to(working_dtype(boxes)))).abs().unsqueeze(-1)
 
 
 ALIGNED = Kind(
@@ -48,8 +60,29 @@ ROTATED = Kind(
     converts=("xyxyxyxy",),
     carried=(*ALIGNED.formats, "xywhr", "xyxyxyxy"),
 )
+CUBOID = Kind(
+    "3-D",
+    7,
+    ("center3d", "bottom3d"),
+    _three_sides,
+    (0, 0, 0, 1, 1, 1, 0),
+    "iou3d",
+    '"center3d" is the centre\'s x, y and z, the length along the heading, the width, the height, '
+    'and the yaw in radians from +x towards +y. "bottom3d" has z at the bottom face.',
+)
+QUADRILATERAL = Kind(
+    "quadrilateral",
+    8,
+    ("xyxyxyxy",),
+    _area_as_side,
+    (0, 0, 1, 0, 1, 1, 0, 1),
+    "quad_iou",
+    '"xyxyxyxy" is x and y of four corners, from any of them and in either winding. The shape may '
+    "be concave. Corners whose edges cross mean their convex hull.",
+    carried=(*ALIGNED.formats, "cxcywhr", "xywhr"),
+)
 
-KINDS = (ALIGNED, ROTATED)
+KINDS = (ALIGNED, ROTATED, CUBOID, QUADRILATERAL)
 KIND_OF = {fmt: kind for kind in KINDS for fmt in kind.formats}
 
 

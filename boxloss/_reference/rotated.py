@@ -171,7 +171,7 @@ def _placement(p: Box, t: Box) -> tuple[Tensor, Tensor]:
     return (x >= t.w + w) | (y >= t.h + h), (x + w < t.w) & (y + h < t.h)
 
 
-def _intersection(p: Box, t: Box) -> Tensor:
+def intersection(p: Box, t: Box) -> Tensor:
     """In the target's frame: the integral of clamp(x) dy around `p`, with y cut to the target."""
     x, y = _offset_along(p, t, t)
     cos, sin = (p.angle - t.angle).cos(), (p.angle - t.angle).sin()
@@ -196,7 +196,7 @@ def _intersection(p: Box, t: Box) -> Tensor:
 
 
 def rotated_iou(p: Box, t: Box, transform: str) -> Tensor:
-    shared = _intersection(p, t)
+    shared = intersection(p, t)
     iou = shared / (p.w * p.h + (t.w * t.h - shared))
     if transform == "log":
         return -iou.clamp(min=1e-6).log()
@@ -204,4 +204,48 @@ def rotated_iou(p: Box, t: Box, transform: str) -> Tensor:
 
 
 def rotated_coverage(p: Box, t: Box) -> Tensor:
-    return 1 - _intersection(p, t) / (t.w * t.h)
+    return 1 - intersection(p, t) / (t.w * t.h)
+
+
+def _overhang(offset: Tensor, excess: Tensor) -> Tensor:
+    """How far one interval sticks out of another that is shorter by `excess`, at both ends."""
+    zero = torch.zeros_like(offset)
+    return (excess / 2 + offset).maximum(zero) + (excess / 2 - offset).maximum(zero)
+
+
+def _shadows(box: Box, frame: Box) -> tuple[Tensor, Tensor]:
+    """The lengths of `box` along the sides of `frame`."""
+    cos, sin = (box.angle - frame.angle).cos().abs(), (box.angle - frame.angle).sin().abs()
+    return box.w * cos + box.h * sin, box.w * sin + box.h * cos
+
+
+def _overhangs(p: Box, t: Box) -> tuple[Tensor, Tensor]:
+    (x, y), (w, h) = _offset_along(p, t, t), _shadows(p, t)
+    return _overhang(x, w - t.w), _overhang(y, h - t.h)
+
+
+def hull_area(p: Box, t: Box) -> Tensor:
+    (x, y), (w, h), (over_w, over_h) = _offset_along(p, t, p), _shadows(t, p), _overhangs(p, t)
+    on_pred = p.h * _overhang(x, p.w - w) + p.w * _overhang(y, p.h - h)
+    return t.w * t.h + (t.h * over_w + t.w * over_h + on_pred) / 2
+
+
+def squared_enclosing_diagonal(p: Box, t: Box) -> Tensor:
+    over_w, over_h = _overhangs(p, t)
+    return (t.w + over_w) ** 2 + (t.h + over_h) ** 2
+
+
+def _shared_and_union(p: Box, t: Box) -> tuple[Tensor, Tensor]:
+    shared = intersection(p, t)
+    return shared, p.w * p.h + (t.w * t.h - shared)
+
+
+def rotated_giou(p: Box, t: Box) -> Tensor:
+    shared, union = _shared_and_union(p, t)
+    return 2 - shared / union - union / hull_area(p, t)
+
+
+def rotated_diou(p: Box, t: Box) -> Tensor:
+    shared, union = _shared_and_union(p, t)
+    squared_offset = (p.x - t.x) ** 2 + (p.y - t.y) ** 2
+    return 1 - shared / union + squared_offset / squared_enclosing_diagonal(p, t)

@@ -7,15 +7,26 @@ from torch import Tensor
 
 from boxloss._core import modes
 from boxloss._core.dtypes import result_dtype, working_dtype
-from boxloss._core.kinds import ALIGNED, MIN_SIDE, ROTATED, sides
+from boxloss._core.kinds import ALIGNED, CUBOID, MIN_SIDE, QUADRILATERAL, ROTATED, sides
 from boxloss._core.spec import Spec
 from boxloss._core.table import TABLE
 from boxloss._core.weighting import raise_on_negative, weigh_and_reduce
-from boxloss._reference import aligned, rotated
+from boxloss._reference import aligned, cuboid, quadrilateral, rotated
 
 # Each has `read_pair`, and a formula for each loss, which takes its options by name.
-FORMULAS = {ALIGNED.name: aligned, ROTATED.name: rotated}
+FORMULAS = {
+    ALIGNED.name: aligned,
+    ROTATED.name: rotated,
+    CUBOID.name: cuboid,
+    QUADRILATERAL.name: quadrilateral,
+}
 _TOO_LARGE = 1e36  # the formulas would overflow float64
+
+
+def _regrowth_of_sides(fmt: str, pred: Tensor, target: Tensor) -> Tensor:
+    """What a collapsed prediction costs, unless its kind has a `regrowth` of its own."""
+    missing = (MIN_SIDE - sides(fmt, pred)).relu().sum(-1)
+    return missing / sides(fmt, target).amax(-1).clamp(min=MIN_SIDE)
 
 
 def _per_pair(spec: Spec, pred: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
@@ -42,9 +53,8 @@ def _per_pair(spec: Spec, pred: Tensor, target: Tensor, mask: Tensor | None) -> 
     if spec.similarity:
         return torch.where(counted, 1 - loss + poison, record.lowest).to(dtype)
     if record.regrows:
-        missing = (MIN_SIDE - sides(spec.fmt, pred)).relu().sum(-1)
-        longest = sides(spec.fmt, target).amax(-1).clamp(min=MIN_SIDE)
-        loss = loss + torch.where(match, 0, missing / longest)
+        regrowth = getattr(formulas, "regrowth", _regrowth_of_sides)
+        loss = loss + torch.where(match, 0, regrowth(spec.fmt, pred, target))
     return torch.where(counted, loss + poison, 0).to(dtype)
 
 
