@@ -100,15 +100,15 @@ def test_unturned_boxes_give_the_axis_aligned_diou(path):
 
 
 @pytest.mark.parametrize("name", PULLING)
-def test_a_step_downhill_helps_where_corners_coincide(path, name):
+def test_a_step_downhill_helps_where_corners_coincide(kernels, name):
     box = [0, 0, 4, 2, 0]
     others = relatives(box, 0.5)
     kinds = ("slid along", "longer", "touching", "touching at a corner", "nested in a corner")
     fmt = "center3d" if name in SOLID else "cxcywha"
     both = torch.tensor([[others[kind] for kind in kinds], [box] * len(kinds)]).double()
     pred, target = in_format(both, fmt)
-    before = path.run(name, pred, target, reduction="none")
-    after = path.call(name, pred - 0.01 * before.grad_pred, target, reduction="none")
+    before = kernels.run(name, pred, target, reduction="none")
+    after = kernels.call(name, pred - 0.01 * before.grad_pred, target, reduction="none")
     assert (after < before.loss - 1e-5).all()
 
 

@@ -7,16 +7,19 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.boxes import in_format
 from tests.helpers import ROTATED, default_format, each_loss, pairs
 
 each_rotated = pytest.mark.parametrize("name", ROTATED)
 
 
 def assert_unchanged(path, name, change, change_target=None):
-    pred, target = pairs(name, 16, torch.float64)
+    """The changes are made to rotated boxes, which are then put in the loss's format."""
+    pred, target = pairs(name, 16, torch.float64, fmt="cxcywha")
     changed = change(pred), (change_target or change)(target)
     before, after = (
-        path.call(name, *boxes, reduction="none") for boxes in ((pred, target), changed)
+        path.call(name, *(in_format(it, default_format(name)) for it in boxes), reduction="none")
+        for boxes in ((pred, target), changed)
     )
     torch.testing.assert_close(after, before, rtol=1e-7, atol=1e-7)
 
@@ -25,8 +28,9 @@ def assert_unchanged(path, name, change, change_target=None):
 @given(exponent=st.floats(-6, 4), x=st.floats(-1e4, 1e4), y=st.floats(-1e4, 1e4))
 def test_scale_and_shift(path, name, exponent, x, y):
     def change(boxes):
-        shift = [x, y, x, y] if default_format(name) == "xyxy" else [x, y, 0, 0]
-        return torch.cat(((boxes[:, :4] + boxes.new_tensor(shift)) * 10**exponent, boxes[:, 4:]), 1)
+        return (boxes + boxes.new_tensor([x, y, 0, 0, 0])) * boxes.new_tensor(
+            [10**exponent] * 4 + [1]
+        )
 
     assert_unchanged(path, name, change)
 
@@ -55,7 +59,8 @@ def test_half_turns_and_exchanged_sides(path, name, of_pred, of_target):
 @each_loss
 def test_unit_coordinates_give_the_loss_of_pixels_in_float32(path, name):
     pred, target = pairs(name)
-    scale = torch.tensor([1024.0] * 4 + [1.0])[: pred.shape[1]]
+    scale = torch.full_like(pred[0], 1024)
+    scale[-1] = 1 if len(scale) % 2 else 1024  # an odd column is the angle
     pixels, units = path.run(name, pred, target), path.run(name, pred / scale, target / scale)
     torch.testing.assert_close(units.loss, pixels.loss)
     torch.testing.assert_close(units.grad_pred / scale, pixels.grad_pred)

@@ -4,7 +4,14 @@ import pytest
 import torch
 
 from benchmarks.boxes import in_format, jittered, synthetic_boxes
-from tests.helpers import PAIRWISE_METRICS, REFERENCE, assert_same, default_format, each_variant
+from tests.helpers import (
+    PAIRWISE_METRICS,
+    REFERENCE,
+    assert_same,
+    default_format,
+    each_variant,
+    pairs,
+)
 
 
 @pytest.mark.parametrize(
@@ -39,6 +46,14 @@ def test_right_and_finite_up_to_1e18(kernels, name, options, by_target):
     torch.testing.assert_close(ours.loss, exact.loss, rtol=1e-4, atol=1e-5)
     assert all(part.isfinite().all() for part in ours if part is not None)
     assert_same(kernels.call(name, *boxes, reduction="none", **options), ours.loss)
+
+
+@pytest.mark.parametrize("name", ["iou3d", "giou3d", "diou3d", "quad_iou"])
+def test_any_mix_of_tiny_and_huge_columns_has_a_finite_gradient(kernels, name):
+    shape = (2, 4000, pairs(name)[0].shape[1])
+    pred, target = torch.tensor([1e-9, 1e-3, 1, 1e9, 1e18])[torch.randint(5, shape)]
+    result = kernels.run(name, pred * torch.randn_like(pred).sign(), target, reduction="none")
+    assert all(part.isfinite().all() for part in result)
 
 
 @each_variant

@@ -3,7 +3,17 @@
 import pytest
 import torch
 
-from tests.helpers import REFERENCE, assert_close, assert_same, each_kind, each_loss, pairs
+from benchmarks.boxes import in_format
+from boxloss._core.table import TABLE
+from tests.helpers import (
+    REFERENCE,
+    assert_close,
+    assert_same,
+    default_format,
+    each_kind,
+    each_loss,
+    pairs,
+)
 
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
@@ -40,7 +50,7 @@ def test_several_turns_of_the_grid(kernels, name):
     assert_close([loss / repeats, *(gradient[:1001] for gradient in gradients)], list(expected))
     assert_same(gradients, [gradient[:1001].repeat(repeats, 1) for gradient in gradients])
 
-    metric = "rotated_iou" if name == "mkiou" else "iou"
+    metric = TABLE[name].kind.iou
     matrix = kernels.call("pairwise", pred.repeat(repeats // 10, 1), target[:128], metric)
     exact = REFERENCE.call("pairwise", pred, target[:128], metric)
     torch.testing.assert_close(matrix[:1001], exact, rtol=2e-5, atol=2e-6)
@@ -99,8 +109,8 @@ def test_mixed_floats_are_rounded_once(kernels, name, pred_dtype, target_dtype):
 @each_kind
 @pytest.mark.parametrize("dtype", INTEGERS, ids=str)
 def test_integer_targets(path, name, dtype):
-    pred = torch.rand(300, 5) * 20 + torch.tensor([0, 0, 40, 40, 0])
-    pred = pred[:, : 5 if name == "mkiou" else 4]
+    box = in_format(torch.tensor([30.0, 20, 30, 30, 0]), default_format(name))
+    pred = box + torch.rand(300, len(box)) * 20
     target = pred.flip(0).round()
     wide = dtype.itemsize >= 4  # float32 could not hold them all
     expected = path.run(name, pred.double() if wide else pred, target)

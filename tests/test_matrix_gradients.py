@@ -11,7 +11,6 @@ from tests.helpers import (
     REFERENCE,
     assert_close,
     assert_same,
-    each_kind,
     each_loss,
     each_variant,
     pairs,
@@ -97,10 +96,10 @@ def test_pairwise_loss_in_float32(kernels, name):
     )
 
 
-@each_kind
+@pytest.mark.parametrize("name", ["mkiou", "coiou", "diou3d"])
 def test_pairwise_loss_of_bad_targets(path, name):
     pred, target = near_sets(name, 3, 3)
-    target[0, 0], target[2, 2] = math.nan, -1e4
+    target[0, 0], target[2, 3] = math.nan, -1e4
     if path.on_host:
         with pytest.raises(ValueError, match="target row 2 has a negative size"):
             path.call("pairwise_loss", pred, target, name)

@@ -5,6 +5,7 @@ import math
 import pytest
 import torch
 
+from benchmarks.boxes import in_format
 from tests.helpers import (
     METRICS,
     PAIRWISE_METRICS,
@@ -29,7 +30,7 @@ def expected_top(matrix, k):
     return [matrix.gather(-1, order), order]
 
 
-@pytest.mark.parametrize("metric", ["rotated_iou", "probiou", "iou", "giou", "diou", "ciou"])
+@pytest.mark.parametrize("metric", [name for name in PAIRWISE_METRICS if "coverage" not in name])
 def test_a_metric_is_one_minus_its_loss(path, metric):
     a, b = pairs(metric)
     loss = path.run(metric, a, b, reduction="none")
@@ -63,12 +64,14 @@ def test_overlap_broadcasts_both_ways(kernels, metric):
 
 @each_metric
 def test_padding_gets_the_lowest_value(path, metric):
-    a, b = pairs(metric, 6)
-    origin = (a if default_format(metric) == "xyxy" else 0 * a)[:, 0]
-    a[0, 2], a[1, 2], b[2], b[3, 2:4] = origin[0], origin[1] - 1, 0, -900
+    a, b = pairs(metric, 6, fmt="cxcywha")
+    a[0, 2], a[1, 3], b[2], b[3, 2:4] = 0, -1, 0, -900
+    if default_format(metric) == "xyxyxyxy":  # which has no negative sides
+        a[1, 3], b[3, 2:4] = 0, 0
+    a, b = (in_format(boxes, default_format(metric)) for boxes in (a, b))
     a[4, 0] = math.nan
     result = path.run("overlap", a, b, metric)
-    lowest = {"giou": -1, "diou": -1, "ciou": -1.5}.get(metric, 0)
+    lowest = -1.5 if metric == "ciou" else -1 if "giou" in metric or "diou" in metric else 0
     assert result.loss[:4].tolist() == [lowest] * 4
     assert not result.grad_pred[:4].any()
     assert not result.grad_target[:4].any()
@@ -76,7 +79,9 @@ def test_padding_gets_the_lowest_value(path, metric):
     assert result.loss[5] > lowest
 
 
-@pytest.mark.parametrize("metric", ["rotated_iou", "rotated_coverage", "iou", "coverage"])
+@pytest.mark.parametrize(
+    "metric", ["rotated_iou", "rotated_coverage", "iou", "coverage", "iou3d", "quad_iou"]
+)
 def test_boxes_that_are_apart_get_exactly_zero(kernels, metric):
     a, b = box_sets(metric, 200, 100)
     exact = REFERENCE.call("pairwise", a, b, metric)

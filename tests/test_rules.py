@@ -7,23 +7,27 @@ import torch
 
 import boxloss
 from benchmarks.boxes import in_format
+from boxloss._core.kinds import sides
+from boxloss._core.table import TABLE
 from tests.helpers import (
     ALIGNED,
     REFERENCE,
+    WITH_SIDES,
     assert_close,
     assert_same,
     default_format,
     each_kind,
     each_loss,
     each_variant,
+    each_with_sides,
     pairs,
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore:Anomaly Detection")
 
 
-def with_sides(name, *sides):
-    rows = [[0.0, 0.0, w, h, 0.25] for w, h in sides]
+def with_sides(name, *sizes):
+    rows = [[0.0, 0.0, w, h, 0.25] for w, h in sizes]
     return in_format(torch.tensor(rows, dtype=torch.float64), default_format(name))
 
 
@@ -89,7 +93,7 @@ def test_nothing_to_average_gives_zero(path, name, dtype):
         assert not any(part.any() for part in result)
 
 
-@each_loss
+@each_with_sides
 def test_negative_target(path, name):
     target = with_sides(name, (4, 3), (4, 3), (4, -3))
     pred = with_sides(name, (5, 3), (5, 3), (5, 3))
@@ -117,7 +121,7 @@ def test_negative_avg_factor(path, name):
         assert all(part.isnan().all() for part in path.run(name, *boxes, avg_factor=factor))
 
 
-@each_loss
+@each_with_sides
 def test_collapsed_predictions_grow_back(path, name):
     target = with_sides(name, *[(8, 2)] * 4)
     pred = with_sides(name, (1e-7, 3), (1e-9, 3), (0, 3), (-4, 3))
@@ -125,13 +129,13 @@ def test_collapsed_predictions_grow_back(path, name):
     rate = 0 if name == "gaussian_angle" else 1 / 8
     missing = 1e-7 - torch.tensor([1e-7, 1e-9, 0, -4], dtype=torch.float64)
     torch.testing.assert_close(result.loss - result.loss[0], rate * missing, rtol=0, atol=1e-12)
-    by_width = result.grad_pred[1:, 2]
+    by_width = result.grad_pred[1:, 3 if name.endswith("3d") else 2]
     if default_format(name) == "xyxy":
         by_width = (by_width - result.grad_pred[1:, 0]) / 2
     torch.testing.assert_close(by_width, torch.full_like(by_width, -rate))
 
 
-@each_loss
+@each_with_sides
 @pytest.mark.parametrize("by_target", [False, True])
 def test_collapsed_boxes_in_float32(kernels, name, by_target):
     pred = with_sides(name, (-4, 3), (-1, -2), (0, 3), (3, 0)).float()
@@ -141,7 +145,7 @@ def test_collapsed_boxes_in_float32(kernels, name, by_target):
     torch.testing.assert_close(ours, exact, rtol=1e-4, atol=1e-5)
 
 
-@each_loss
+@each_with_sides
 def test_small_sides_match_the_reference(kernels, name):
     pred = with_sides(name, (-4, 3), (-1, -2), (2, 1e-9), (3, 2), (-1, 2)) + 0.125
     target = with_sides(name, (8, 2), (3, 3), (2, 5), (1e-9, 3), (4, 1e-9))
@@ -190,12 +194,12 @@ def test_bad_numbers_reach_the_loss_and_that_pairs_gradient(path, name, bad):
 @each_variant
 def test_everything_in_range_is_finite(path, name, options):
     magnitudes = torch.tensor([0, 1e-42, 1e-20, 1e-7, 2e-7, 1e-3, 0.7853982, 1, 900, 9.9e6, 1e7])
-    shape = (2, 4000, 5 if default_format(name) == "cxcywha" else 4)
+    shape = (2, 4000, TABLE[name].kind.columns)
     pred, target = magnitudes[torch.randint(11, shape)] * (2 * torch.randint(2, shape) - 1)
-    if shape[2] == 5:
-        target[:, 2:4] = target[:, 2:4].abs()
-    else:
+    if shape[2] == 4:
         target = target.view(-1, 2, 2).sort(1).values.flatten(1)
+    elif name in WITH_SIDES:
+        sides(default_format(name), target).abs_()
     for part in path.run(name, pred, target, reduction="none", **options):
         assert part.isfinite().all()
 

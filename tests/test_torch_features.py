@@ -74,7 +74,7 @@ def step(function, pred, target, *rest):
 @each_call
 def test_compile_once_for_every_batch_size(device, name, call):
     compiled = compiled_once(lambda *boxes: call(boxloss, *boxes))
-    for count in (7, 30, 301):
+    for count in (9, 30, 301):
         boxes = on(device, pairs(name, count))
         assert_same(step(compiled, *boxes), step(lambda *b: call(boxloss, *b), *boxes))
 

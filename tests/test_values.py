@@ -9,10 +9,11 @@ import torch
 
 import boxloss
 from benchmarks import matrix_forms
+from boxloss._core.table import TABLE
+from boxloss.autograd import LOSS_NAMES
 from tests.helpers import (
     ALIGNED,
     REFERENCE,
-    ROTATED,
     accuracy,
     assert_accurate,
     each_variant,
@@ -95,8 +96,7 @@ def test_kernels_match_the_reference(kernels, name, options, dtype):
 
 @pytest.mark.parametrize(
     ("name", "fmt"),
-    [(name, "cxcywhr") for name in ROTATED]
-    + [(name, fmt) for name in ALIGNED for fmt in ("xywh", "cxcywh")],
+    [(name, fmt) for name in LOSS_NAMES for fmt in TABLE[name].kind.formats[1:]],
 )
 def test_formats(path, name, fmt):
     other = path.call(name, *pairs(name, dtype=torch.float64, fmt=fmt), fmt=fmt, reduction="none")

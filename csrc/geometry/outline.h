@@ -52,6 +52,24 @@ BOXLOSS_INLINE void shift_in(V (&entries)[kCorners], V last) {
   entries[kCorners - 1] = last;
 }
 
+// An outline with what rounding took from each x. Where two edges nearly coincide, that decides
+// where they cross.
+template <class V>
+struct FineOutline : Outline<V> {
+  V x_rest[kCorners];
+
+  BOXLOSS_INLINE V x_beyond(int corner, const FineOutline& other, int other_corner) const {
+    const V leading = this->x[corner] - other.x[other_corner];
+    return V::kWide ? leading : leading + (x_rest[corner] - other.x_rest[other_corner]);
+  }
+
+  // An edge's length in x. An upright one counts as leaning ever so slightly.
+  BOXLOSS_INLINE V run(int corner) const {
+    const V length = x_beyond(next_corner(corner), *this, corner);
+    return select(abs(length) < 1e-30, 1e-30, length);
+  }
+};
+
 // One outline, cut by another.
 template <class V>
 struct Cut {
@@ -59,14 +77,15 @@ struct Cut {
   V inner[kCorners];   // the share of each edge inside the other: exactly 0 or 1 if it is not cut
   V moment[kCorners];  // that times its middle's place on the edge
 
-  BOXLOSS_INLINE Cut(Outline<V> own, const Outline<V>& other) : area(0), inner{}, moment{} {
+  BOXLOSS_INLINE Cut(FineOutline<V> own, const FineOutline<V>& other) : area(0), inner{}, moment{} {
     V per_run[kCorners];
     BOXLOSS_UNROLL
-    for (int j = 0; j < kCorners; ++j) per_run[j] = 1 / usable(other.edge(j).x);
+    for (int j = 0; j < kCorners; ++j) per_run[j] = 1 / other.run(j);
     BOXLOSS_KEEP_LOOP
     for (int i = 0; i < kCorners; ++i) {
       add_first_edge(own, other, per_run);
       shift_in(own.x, own.x[0]);
+      shift_in(own.x_rest, own.x_rest[0]);
       shift_in(own.y, own.y[0]);
     }
   }
@@ -81,33 +100,34 @@ struct Cut {
   }
 
  private:
-  // An upright edge counts as leaning ever so slightly.
-  static BOXLOSS_INLINE V usable(V run) { return select(abs(run) < 1e-30, 1e-30, run); }
-
-  BOXLOSS_INLINE void add_first_edge(const Outline<V>& own, const Outline<V>& other,
+  BOXLOSS_INLINE void add_first_edge(const FineOutline<V>& own, const FineOutline<V>& other,
                                      const V* per_run) {
-    const V run = usable(own.edge(0).x), per_own_run = 1 / run;
+    const V run = own.run(0), per_own_run = 1 / run;
     const V left = min(own.x[0], own.x[1]), right = max(own.x[0], own.x[1]);
 
-    // The edge's points nearest in x to the other's corners. Adding 1 rounds their places on the
-    // edge to a common grid, on which the sums below cancel exactly.
-    V place[kCorners], x[kCorners], y[kCorners];
+    // For each corner of the other, the edge's point nearest in x, and the step from there.
+    V place[kCorners], x[kCorners];
+    Point<V> step[kCorners];
     BOXLOSS_UNROLL
     for (int j = 0; j < kCorners; ++j) {
-      place[j] = clamp(fma(other.x[j] - own.x[0], per_own_run, 1), 1, 2) - 1;
+      // Adding 1 rounds the places to a common grid, on which the sums below cancel exactly.
+      place[j] = clamp(fma(other.x_beyond(j, own, 0), per_own_run, 1), 1, 2) - 1;
       x[j] = clamp(other.x[j], left, right);
-      y[j] = fma(place[j], own.edge(0).y, own.y[0]);
+      // Measured from the nearer end, a short step keeps all its bits.
+      const auto late = place[j] > 0.5;
+      const V dx = select(late, other.x_beyond(j, own, 1), other.x_beyond(j, own, 0));
+      const V dy = other.y[j] - select(late, own.y[1], own.y[0]);
+      const V along = clamp(dx * per_own_run, select(late, V(-1), 0), select(late, V(0), 1));
+      step[j] = {select(along == 0, dx, 0), fma(-along, own.edge(0).y, dy)};
     }
 
     V twice_area = 0, share = 0, twice_moment = 0;
     BOXLOSS_UNROLL
     for (int j = 0; j < kCorners; ++j) {
+      // How far the other's edge lies above, at the two ends of the range in x that both span.
       const int k = next_corner(j);
-      const auto gap_at = [&](int end) {
-        const V other_place = clamp((x[end] - other.x[j]) * per_run[j], 0, 1);
-        return fma(other_place, other.edge(j).y, other.y[j]) - y[end];
-      };
-      const V first = gap_at(j), last = gap_at(k);
+      const V first = fma(clamp(-step[j].x * per_run[j], 0, 1), other.edge(j).y, step[j].y);
+      const V last = fma(clamp(step[k].x * per_run[j], 0, 1), -other.edge(j).y, step[k].y);
       const V above = max(first, 0) + max(last, 0), both = abs(first) + abs(last);
       const V covered = select(both > 0, above / both, 0.5);  // edges that coincide count half
       twice_area = fma((x[k] - x[j]) * covered, above, twice_area);

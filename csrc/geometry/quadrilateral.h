@@ -1,7 +1,8 @@
-// A pair of quadrilaterals, seen along their longest diagonal.
+// A pair of quadrilaterals, sheared so that their longest diagonal is upright.
 #pragma once
 
 #include "geometry/outline.h"
+#include "math/twofold.h"
 
 namespace boxloss::BOXLOSS_TARGET {
 
@@ -22,11 +23,36 @@ struct Quadrilateral {
     V order, area, poison;
   };
 
-  // y runs along `frame`, and x across it. A thin shape then has small x, to their own last bit.
+  // A quarter turn if `turned`, and then x -= lean * y. Areas and each y stay exact, and a thin
+  // shape has small x.
+  template <class V>
+  struct Frame {
+    V lean;
+    typename V::Mask turned;
+
+    static BOXLOSS_INLINE Frame along(Point<V> step) {
+      const auto turned = abs(step.x) > abs(step.y);
+      const Point<V> upright = Frame{0, turned}.turn(step);
+      return {select(abs(upright.y) > 1e-30, upright.x / upright.y, 0), turned};
+    }
+
+    BOXLOSS_INLINE Point<V> turn(Point<V> p) const {
+      return {select(turned, -p.y, p.x), select(turned, p.x, p.y)};
+    }
+    BOXLOSS_INLINE Point<V> slope_in_frame(Point<V> slope) const {
+      const Point<V> p = turn(slope);
+      return {p.x, fma(lean, p.x, p.y)};
+    }
+    BOXLOSS_INLINE Point<V> slope_as_given(Point<V> slope) const {
+      const V y = fma(-lean, slope.x, slope.y);
+      return {select(turned, y, slope.x), select(turned, -slope.x, y)};
+    }
+  };
+
   template <class V>
   struct Values {
-    Outline<V> pred, target;
-    Point<V> frame;
+    FineOutline<V> pred, target;
+    Frame<V> frame;
     V pred_order, target_order;
     V regrowth;  // 1 / the target's longer extent if the prediction is a point, else 0
     typename V::Mask identical, apart, no_area, padding;
@@ -77,8 +103,9 @@ struct Quadrilateral {
 
   template <class V>
   static BOXLOSS_INLINE Values<V> relate(const Box<V>& pred, const Box<V>& target, Format) {
-    const Point<V> frame = longest_diagonal(target.outline, pred.outline);
-    const Point<V> origin{target.outline.x[0], target.outline.y[0]};
+    const Segment<V> diagonal = longest_diagonal(target.outline, pred.outline);
+    const Frame<V> frame = Frame<V>::along(diagonal.step);
+    const Point<V> origin = frame.turn(diagonal.start);
     const Extent<V> a = pred.outline.bounds(), b = target.outline.bounds();
     Values<V> values{seen_from(origin, frame, pred.outline),
                      seen_from(origin, frame, target.outline), frame, pred.order, target.order};
@@ -103,9 +130,9 @@ struct Quadrilateral {
       Outline<V> by;
       BOXLOSS_UNROLL
       for (int i = 0; i < kCorners; ++i) {
-        const V across = slopes[2 * i], along = slopes[2 * i + 1];
-        by.x[i] = fma(across, values.frame.y, along * values.frame.x);
-        by.y[i] = fma(along, values.frame.y, -(across * values.frame.x));
+        const Point<V> slope = values.frame.slope_as_given({slopes[2 * i], slopes[2 * i + 1]});
+        by.x[i] = slope.x;
+        by.y[i] = slope.y;
       }
       by.swap_where(order < 0, 1, 3);
       by.swap_where(abs(order) == kMiddleTwo, 1, 2);
@@ -136,10 +163,10 @@ struct Quadrilateral {
     const V rate = values.regrowth * (regrows ? 0.5f : 0.0f);
     BOXLOSS_UNROLL
     for (int i = 0; i < kCorners; ++i) {
-      const V x = i == 1 || i == 2 ? -rate : rate, y = i >= 2 ? -rate : rate;
-      V &across = loss.partials[2 * i], &along = loss.partials[2 * i + 1];
-      across = across + (x * values.frame.y - y * values.frame.x);
-      along = along + (x * values.frame.x + y * values.frame.y);
+      const Point<V> slope =
+          values.frame.slope_in_frame({i == 1 || i == 2 ? -rate : rate, i >= 2 ? -rate : rate});
+      loss.partials[2 * i] = loss.partials[2 * i] + slope.x;
+      loss.partials[2 * i + 1] = loss.partials[2 * i + 1] + slope.y;
     }
   }
 
@@ -178,11 +205,11 @@ struct Quadrilateral {
     for (int i = 0; i < kCorners; ++i) {
       const Point<V> edge = outline.edge(i);
       const V length = sqrt(fma(edge.x, edge.x, edge.y * edge.y));
-      const V ahead = turn(edge, outline.edge(next_corner(i)));
-      const V back = turn(outline.edge((i + 3) % kCorners), edge);
+      const V ahead = bend(edge, outline.edge(next_corner(i)));
+      const V back = bend(outline.edge((i + 3) % kCorners), edge);
       const V width = (max(max(ahead, back), 0) - min(min(ahead, back), 0)) / length;
       const V distance =
-          turn(edge, Point<V>{point[0] - outline.x[i], point[1] - outline.y[i]}) / length;
+          bend(edge, Point<V>{point[0] - outline.x[i], point[1] - outline.y[i]}) / length;
       behind[i] = select(length > 0, fma(max(min_side - width, 0), 0.5, distance), V::kInfinity);
       dented[i] = ahead < 0;
     }
@@ -200,7 +227,7 @@ struct Quadrilateral {
 
  private:
   template <class V>
-  static BOXLOSS_INLINE V turn(Point<V> from, Point<V> to) {
+  static BOXLOSS_INLINE V bend(Point<V> from, Point<V> to) {
     return cross(from.x, to.y, from.y, to.x);
   }
 
@@ -208,11 +235,19 @@ struct Quadrilateral {
   // both ways crosses or touches itself, and two corners that turn alike share a side of its hull.
   template <class V>
   static BOXLOSS_INLINE V uncrossing(const Outline<V>& outline) {
+    // A dart and its hull are far apart, so the edges' rounding errors must not decide.
+    const auto error = [&](int i) {
+      return Point<V>{subtraction_error(outline.x[next_corner(i)], outline.x[i]),
+                      subtraction_error(outline.y[next_corner(i)], outline.y[i])};
+    };
     V way[kCorners];
     BOXLOSS_UNROLL
     for (int i = 0; i < kCorners; ++i) {
-      const V bend = turn(outline.edge(i), outline.edge(next_corner(i)));
-      way[next_corner(i)] = select(bend > 0, V(1), select(bend < 0, V(-1), 0));
+      const Point<V> in = outline.edge(i), out = outline.edge(next_corner(i));
+      const Point<V> in_error = error(i), out_error = error(next_corner(i));
+      const V turn = bend(in, out) + ((in.x * out_error.y - in.y * out_error.x) +
+                                      (in_error.x * out.y - in_error.y * out.x));
+      way[next_corner(i)] = select(turn > 0, V(1), select(turn < 0, V(-1), 0));
     }
     const V first = way[0] * way[1], last = way[2] * way[3];
     const V least = min(min(way[0], way[1]), min(way[2], way[3]));
@@ -221,37 +256,39 @@ struct Quadrilateral {
                   select(max(first, last) > 0, V(kLastTwo), kMiddleTwo), kAsGiven);
   }
 
-  // Its direction, or that of +y if all are too short to have one.
   template <class V>
-  static BOXLOSS_INLINE Point<V> longest_diagonal(const Outline<V>& a, const Outline<V>& b) {
-    Point<V> longest{0, 1e-15};
-    V squared = 1e-30;
-    BOXLOSS_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      const Point<V> step = (i < 2 ? a : b).step(i % 2, i % 2 + 2);
-      const V length = fma(step.x, step.x, step.y * step.y);
-      longest = {select(length > squared, step.x, longest.x),
-                 select(length > squared, step.y, longest.y)};
-      squared = max(length, squared);
-    }
-    const V per_length = 1 / sqrt(squared);
-    return {longest.x * per_length, longest.y * per_length};
+  struct Segment {
+    Point<V> start, step;
+  };
+
+  template <class V>
+  static BOXLOSS_INLINE Segment<V> longest_diagonal(const Outline<V>& a, const Outline<V>& b) {
+    const auto longer = [](Segment<V> p, Segment<V> q) {
+      const auto first = max(abs(p.step.x), abs(p.step.y)) >= max(abs(q.step.x), abs(q.step.y));
+      return Segment<V>{{select(first, p.start.x, q.start.x), select(first, p.start.y, q.start.y)},
+                        {select(first, p.step.x, q.step.x), select(first, p.step.y, q.step.y)}};
+    };
+    const auto of = [&](const Outline<V>& o) {
+      return longer({{o.x[0], o.y[0]}, o.step(0, 2)}, {{o.x[1], o.y[1]}, o.step(1, 3)});
+    };
+    return longer(of(a), of(b));
   }
 
   template <class V>
-  static BOXLOSS_INLINE Outline<V> seen_from(Point<V> origin, Point<V> frame, Outline<V> outline) {
+  static BOXLOSS_INLINE FineOutline<V> seen_from(Point<V> origin, Frame<V> frame,
+                                                 const Outline<V>& outline) {
+    using Wide = Twofold<V>;
+    FineOutline<V> seen;
     BOXLOSS_UNROLL
     for (int i = 0; i < kCorners; ++i) {
-      const Point<V> offset{outline.x[i] - origin.x, outline.y[i] - origin.y};
-      V across = turn(offset, frame);
-      if constexpr (!V::kWide) {
-        across = fma(subtraction_error(outline.x[i], origin.x), frame.y, across);
-        across = fma(subtraction_error(outline.y[i], origin.y), -frame.x, across);
-      }
-      outline.x[i] = across;
-      outline.y[i] = fma(offset.x, frame.x, offset.y * frame.y);
+      const Point<V> corner = frame.turn({outline.x[i], outline.y[i]});
+      const Wide x = Wide::difference(corner.x, origin.x) -
+                     Wide::difference(corner.y, origin.y) * Wide{frame.lean, 0};
+      seen.x[i] = x.rounded();
+      seen.x_rest[i] = x.low - (seen.x[i] - x.high);
+      seen.y[i] = corner.y;
     }
-    return outline;
+    return seen;
   }
 
   // From any starting corner.

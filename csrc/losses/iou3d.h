@@ -18,13 +18,13 @@ class Volumes {
   V shared_height_, height_, target_height_;
 
  public:
-  V per_height, iou, covered;
+  V unit, iou, covered;
 
   BOXLOSS_INLINE explicit Volumes(const Pair& pair) : pair_(pair), footprint_(intersection(pair)) {
-    per_height = 1 / max(pair.height.value, pair.target_height.value);
-    shared_height_ = max(pair.shared_height.value, 0) * per_height;
-    height_ = pair.height.value * per_height;
-    target_height_ = pair.target_height.value * per_height;
+    unit = max(pair.height.value, pair.target_height.value);
+    shared_height_ = max(pair.shared_height.value, 0) / unit;
+    height_ = pair.height.value / unit;
+    target_height_ = pair.target_height.value / unit;
     const V shared = footprint_.value * shared_height_;
     covered = pair.area().value * height_ + (pair.target_area().value * target_height_ - shared);
     iou = shared / covered;
@@ -32,7 +32,7 @@ class Volumes {
 
   // IoU + rate * the union, with `rate` held constant, and with `value` as its value.
   BOXLOSS_INLINE auto with_slopes(V value, V rate) const {
-    const V per_covered = 1 / covered;
+    const V per_covered = 1 / covered, per_height = 1 / unit;
     const V by_both = rate - iou * per_covered, by_shared = per_covered - by_both;
     const V footprint = select(shared_height_ > 0, footprint_.value, 0);
     const auto area = pair_.area();
@@ -64,7 +64,7 @@ struct GIoU3D : Similarity<Cuboid> {
     const Volumes<Pair> volumes(pair);
     const auto hull = hull_area(pair);
     const auto span = pair.enclosing_height();
-    const auto scaled_span = span.value * volumes.per_height;
+    const auto scaled_span = span.value / volumes.unit;
     const auto filled = min(volumes.covered / hull.value / scaled_span, 1);
     const auto giou = volumes.with_slopes(volumes.iou + (filled - 1), filled / volumes.covered);
     return chain(giou.value, giou, 1, hull, -filled / hull.value, span, -filled / span.value);
