@@ -17,6 +17,8 @@ import boxloss
 from boxloss.autograd import LOSS_NAMES, loss_spec
 
 COLUMNS = ("cx", "cy", "w", "h", "angle")
+# The losses on rotated and axis-aligned boxes.
+LOSSES = [name for name in LOSS_NAMES if loss_spec(name).fmt in ("cxcywha", "xyxy")]
 
 
 def read_boxes(path: Path) -> Tensor:
@@ -86,7 +88,7 @@ def fit(name: str, target: Tensor, steps: int) -> tuple[Tensor, Tensor]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--loss", default="mkiou", choices=LOSS_NAMES)
+    parser.add_argument("--loss", default="mkiou", choices=LOSSES)
     parser.add_argument("--boxes", type=Path, help=f"a CSV file with columns {', '.join(COLUMNS)}")
     parser.add_argument("--steps", type=int, default=500)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")

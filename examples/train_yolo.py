@@ -9,9 +9,10 @@ import numpy as np
 from PIL import Image
 from ultralytics import YOLO
 
-from boxloss.autograd import LOSS_NAMES, loss_spec
+from boxloss.autograd import loss_spec
 from boxloss.integrations.ultralytics import use_loss
 from examples import dota
+from examples.fit_boxes import LOSSES
 
 
 def write_dataset(data: Path, out: Path) -> Path:
@@ -47,7 +48,7 @@ def write_dataset(data: Path, out: Path) -> Path:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds train/ and val/")
-    parser.add_argument("--loss", default="mkiou", choices=LOSS_NAMES)
+    parser.add_argument("--loss", default="mkiou", choices=LOSSES)
     parser.add_argument("--model", help="weights or a YAML file; by default an untrained YOLO11n")
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--size", type=int, default=416)

@@ -39,7 +39,7 @@ VARIANTS = [(name, {}) for name in LOSS_NAMES] + OPTIONS
 each_loss = pytest.mark.parametrize("name", LOSS_NAMES)
 each_with_sides = pytest.mark.parametrize("name", WITH_SIDES)
 # For what the drivers do.
-each_kind = pytest.mark.parametrize("name", ["mkiou", "coiou", "diou3d", "quad_iou"])
+each_kind = pytest.mark.parametrize("name", ["mkiou", "coiou", "giou3d", "quad_iou"])
 each_variant = pytest.mark.parametrize(
     ("name", "options"),
     VARIANTS,

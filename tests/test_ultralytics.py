@@ -94,6 +94,8 @@ def test_a_loss_must_suit_the_model():
 
     with pytest.raises(ValueError, match="mkiou needs a model whose task is obb; got detect"):
         use_loss(YOLO("yolo11n.yaml"), "mkiou")
+    with pytest.raises(ValueError, match="iou3d takes 3-D boxes, which no YOLO model predicts"):
+        use_loss(YOLO("yolo11n.yaml"), "iou3d")
     with pytest.raises(TypeError, match="the trainer decides fmt"):
         install(network_and_batch("yolo11n.yaml")[0], "coiou", fmt="cxcywh")
     use_loss(model := YOLO("yolo11n.yaml"), "coiou")

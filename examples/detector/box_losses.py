@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 import boxloss
-from boxloss.autograd import LOSS_NAMES, loss_spec
+from boxloss.autograd import loss_spec
 from examples.detector.data import enclosing
 from examples.detector.model import decode, encode
+from examples.fit_boxes import LOSSES
 
 SMOOTH_L1 = "smooth_l1"  # on all five encoded offsets
 
@@ -29,8 +30,8 @@ class BoxLoss:
             return
         self.encoded_columns = 0
         try:
-            if self.name not in LOSS_NAMES:
-                raise ValueError(f"the loss must be one of {', '.join((*LOSS_NAMES, SMOOTH_L1))}")
+            if self.name not in LOSSES:
+                raise ValueError(f"the loss must be one of {', '.join((*LOSSES, SMOOTH_L1))}")
             if self.options.keys() & {"fmt", "reduction", "weight", "avg_factor"}:
                 raise ValueError("the detector sets fmt, reduction, weight and avg_factor itself")
             if self.options.get("center") == "encoded":
