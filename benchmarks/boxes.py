@@ -49,7 +49,7 @@ def in_format(boxes: Tensor, fmt: str) -> Tensor:
     return torch.cat(columns[fmt], -1)
 
 
-def _units(boxes: Tensor, fmt: str) -> Tensor:
+def column_units(boxes: Tensor, fmt: str) -> Tensor:
     """The step in each column that changes a box by about its own size."""
     size = sides(fmt, boxes.double()).abs()
     if fmt == "xyxyxyxy":
@@ -63,6 +63,6 @@ def _units(boxes: Tensor, fmt: str) -> Tensor:
 
 def gradient_errors(actual: Tensor, expected: Tensor, boxes: Tensor, fmt: str) -> Tensor:
     """Each row's error over its norm, with lengths measured in box sides."""
-    units = _units(boxes, fmt)
+    units = column_units(boxes, fmt)
     # The floor is where float32 runs out.
     return ((actual - expected) * units).norm(dim=1) / ((expected * units).norm(dim=1) + 1e-30)

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from benchmarks.boxes import in_format
+from benchmarks.boxes import column_units, in_format
 from boxloss._core.table import TABLE
 from tests.helpers import (
     REFERENCE,
@@ -35,8 +35,13 @@ def test_sizes(kernels, name, count, reduction):
     pred, target = pairs(name, count)
     incoming = torch.rand(count) if reduction == "none" else 0.7
     settings = {"reduction": reduction, "incoming": incoming, "by_target": count % 2 == 1}
-    expected = REFERENCE.run(name, pred, target, **settings)
-    assert_close(kernels.run(name, pred, target, **settings), expected)
+    units = column_units(target, default_format(name))  # or radians would be judged by pixels
+
+    def result(way):
+        loss, *gradients = way.run(name, pred, target, **settings)
+        return [loss, *(it * units for it in gradients if it is not None)]
+
+    assert_close(result(kernels), result(REFERENCE))
 
 
 @each_kind
