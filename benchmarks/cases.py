@@ -1,7 +1,7 @@
 """One call to time: its inputs, its peers, and the floor that memory and autograd set."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -17,6 +17,8 @@ from benchmarks.peers import library_loss
 from boxloss._core.spec import Spec, loss_spec, metric_spec
 
 Call = Callable[..., Tensor]
+# The other peers wait for the GPU, or replay a graph of their own.
+CAPTURABLE = (timing.OURS, timing.FLOOR, "compiled", "eager")
 MOST_EAGER_PAIRS_ON_CPU = 1 << 21  # eager keeps some 600 bytes a pair for backward
 
 
@@ -87,6 +89,10 @@ def _peers(case: Case, device: str) -> dict[str, Call]:
         found["compiled, transposed"] = torch.compile(by_columns, dynamic=False)
         if case.size > MOST_EAGER_PAIRS_ON_CPU:
             return found
+    else:
+        found["reduce-overhead"] = torch.compile(
+            closed_form(case.spec, columns), dynamic=False, mode="reduce-overhead"
+        )
     found["eager"] = plain
     if case.weighted_share is not None and case.weighted_share < 1:
 
@@ -133,7 +139,7 @@ def _step(call: Call, tensors: tuple[Tensor, ...], incoming: Tensor) -> None:
     call(*tensors).backward(incoming)
 
 
-def measure(label: str, case: Case, arguments: argparse.Namespace) -> timing.Row:
+def measure(label: str, case: Case, arguments: argparse.Namespace) -> Iterator[timing.Row]:
     tensors, ours = inputs(case, arguments.boxes, arguments.device), _ours(case)
     calls = {timing.OURS: ours, **_peers(case, arguments.device)}
     incoming = torch.full_like(ours(*tensors), 0.7)  # 1 would spare us a pass
@@ -142,5 +148,11 @@ def measure(label: str, case: Case, arguments: argparse.Namespace) -> timing.Row
         name: partial(_step, call, tensors, incoming) if case.backward else partial(call, *tensors)
         for name, call in calls.items()
     }
-    seconds = timing.medians(steps, arguments.device, arguments.seconds)
-    return timing.Row(label, f"{case.size:,}", seconds)
+    size = f"{case.size:,}"
+    if arguments.device == "cpu":
+        yield timing.Row(label, size, timing.medians(steps, "cpu", arguments.seconds))
+        return
+    for mode in arguments.modes:
+        chosen = {name: it for name, it in steps.items() if mode != "graph" or name in CAPTURABLE}
+        seconds = timing.medians(chosen, arguments.device, arguments.seconds, mode)
+        yield timing.Row(f"{label}, {mode}", size, seconds)

@@ -15,48 +15,72 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
 ROOT = Path(__file__).resolve().parents[1]
-DRIVER_TESTS = "tests/test_layouts.py tests/test_overlaps.py tests/test_blocks.py"
+DRIVER_TESTS = "tests/test_layouts.py tests/test_overlaps.py tests/test_blocks.py tests/test_matrix_gradients.py"
 SANITIZED = f"-m pytest -qx -m gpu {DRIVER_TESTS} -k 'sizes or turns or strides or matrix_forms'"
+HEADLINE = ("mkiou", "coiou"), "256 4096 1048576 16777216"
+OTHERS = ("kld", "probiou", "rotated_iou", "giou", "iou3d", "quad_iou"), "4096 1048576"
 
 
-def steps(out: Path, whole_grid: bool) -> list[tuple[str, str, int]]:
-    """Name, command and most seconds of each, in order of importance."""
+class Step(NamedTuple):
+    name: str
+    command: str
+    seconds: int  # at most
+
+
+def stages(out: Path, whole_grid: bool) -> list[list[Step]]:
+    """In order of importance. The steps of one stage run side by side; a timing runs alone."""
     python, folder = shlex.quote(sys.executable), shlex.quote(str(out))
-    workers = min(8, os.cpu_count() or 1)
+    workers = max(1, min(8, (os.cpu_count() or 1) // 2))
     sanitizer = "PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --error-exitcode 1"
     ours_only = f"{sanitizer} --kernel-name kns=boxloss"
-    headline = "--losses mkiou coiou --sizes 256 4096 1048576 16777216"
-    others = "--losses kfiou gwd kld probiou rotated_iou giou ciou --sizes 4096 1048576"
-    benchmark = f"{python} -m benchmarks.{{}} --seconds 0.1 --out {folder}/{{}}"
-    quick = [
-        ("build", f"{python} setup.py -q build_ext --inplace && {python} -m boxloss", 150),
-        ("tests", f"{python} -m pytest -q -m gpu -n {workers} --ignore tests/test_gpu.py", 180),
-        ("streams-and-graphs", f"{python} -m pytest -q tests/test_gpu.py", 60),
-        ("headline", benchmark.format(f"losses {headline}", "headline"), 150),
-        ("memcheck", f"{ours_only} --tool memcheck {python} {SANITIZED}", 60),
-        ("racecheck", f"{ours_only} --tool racecheck {python} {SANITIZED}", 60),
+
+    def timing(name: str, arguments: str, seconds: int) -> list[Step]:
+        command = f"{python} -m benchmarks.{arguments} --seconds 0.05 --out {folder}/{name}"
+        return [Step(name, command, seconds)]
+
+    def losses(names: Sequence[str], sizes: str) -> str:
+        return f"losses --losses {' '.join(names)} --sizes {sizes}"
+
+    verdicts = [
+        Step("tests", f"{python} -m pytest -q -m gpu -n {workers} --ignore tests/test_gpu.py", 200),
+        Step("memcheck", f"{ours_only} --tool memcheck {python} {SANITIZED}", 200),
+        Step("racecheck", f"{ours_only} --tool racecheck {python} {SANITIZED}", 200),
         # Without the filter, since it must see PyTorch's kernels write our inputs.
-        (
-            "initcheck",
-            f"{sanitizer} --tool initcheck {python} {SANITIZED}",
-            60,
-        ),
-        ("assigners", benchmark.format("assigners", "assigners"), 40),
-        ("losses", benchmark.format(f"losses {others}", "losses"), 200),
+        Step("initcheck", f"{sanitizer} --tool initcheck {python} {SANITIZED}", 200),
     ]
-    grids = {
-        "grid-losses": "losses --sizes 256 4096 1048576 16777216",
-        "grid-rotated": "grid --parts calls --losses mkiou",
-        "grid-aligned": "grid --parts calls --losses ciou",
-        "grid-overlaps": "grid --parts overlaps sizes",
-    }
-    slow = [(name, benchmark.format(command, name), 560) for name, command in grids.items()]
-    slow.append(("soak", f"{python} -m benchmarks.soak --out {folder}/soak.md", 560))
+    # These fill torch.compile's cache, which would otherwise take most of the timings' time.
+    compiling = [
+        Step(
+            f"compile-{name}",
+            f"{python} -m benchmarks.{losses([name], sizes)} --seconds 0 --modes latency",
+            200,
+        )
+        for names, sizes in (HEADLINE, OTHERS)
+        for name in names
+    ]
+    quick = [
+        [Step("build", f"{python} setup.py -q build_ext --inplace && {python} -m boxloss", 200)],
+        verdicts + compiling,
+        [Step("streams-and-graphs", f"{python} -m pytest -q tests/test_gpu.py", 60)],
+        timing("headline", losses(*HEADLINE), 100),
+        timing("assigners", "assigners", 60),
+        timing("losses", losses(*OTHERS), 150),
+    ]
+    slow = [
+        timing("grid-losses", "losses --sizes 256 4096 1048576 16777216", 560),
+        timing("grid-rotated", "grid --parts calls --losses mkiou --modes queued", 560),
+        timing("grid-aligned", "grid --parts calls --losses ciou --modes queued", 560),
+        timing("grid-overlaps", "grid --parts overlaps sizes --modes queued", 560),
+        [Step("soak", f"{python} -m benchmarks.soak --out {folder}/soak.md", 560)],
+    ]
     return quick + slow * whole_grid
 
 
@@ -84,7 +108,9 @@ def main() -> None:
     began = time.monotonic()
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--out", type=Path, help="the folder for the results")
-    parser.add_argument("--only", nargs="+", choices=[step[0] for step in steps(ROOT, True)])
+    parser.add_argument(
+        "--only", nargs="+", choices=[step.name for stage in stages(ROOT, True) for step in stage]
+    )
     parser.add_argument(
         "--all", action="store_true", help="also the grid and the soak, with no overall limit"
     )
@@ -113,19 +139,24 @@ def main() -> None:
     lines += ["| Step | Result | Seconds | Last line |", "|---|---|--:|---|"]
 
     results, deadline = [], math.inf if arguments.all else began + arguments.seconds
-    for name, command, limit in steps(out, arguments.all or bool(arguments.only)):
-        if arguments.only and name not in arguments.only:
-            continue
-        start, log = time.monotonic(), logs / f"{name}.log"
+
+    def take(step: Step) -> None:
+        start, log = time.monotonic(), logs / f"{step.name}.log"
         log.write_text("")
-        results.append(run(command, log, min(limit, deadline - start), environment))
+        result = run(step.command, log, min(step.seconds, deadline - start), environment)
         output = log.read_text(errors="replace").strip()
-        if results[-1] != "passed":
-            print(output[-3000:])
-        last = "" if "benchmarks." in command else output.rpartition("\n")[2]
-        lines.append(f"| {name} | {results[-1]} | {time.monotonic() - start:.0f} | {last} |")
+        if result != "passed":
+            print(f"{step.name}: {result}\n{output[-3000:]}")
+        last = "" if "benchmarks." in step.command else output.rpartition("\n")[2]
+        results.append(result)
+        lines.append(f"| {step.name} | {result} | {time.monotonic() - start:.0f} | {last} |")
+
+    for stage in stages(out, arguments.all or bool(arguments.only)):
+        chosen = [step for step in stage if not arguments.only or step.name in arguments.only]
+        with ThreadPoolExecutor(len(stage)) as pool:
+            list(pool.map(take, chosen))
         (out / "check.md").write_text("\n".join(lines) + "\n")
-        if name == "build" and results[-1] != "passed":
+        if chosen and chosen[0].name == "build" and results[-1] != "passed":
             break
     print("\n".join(lines), f"Results are in {out}, and full logs in {logs}.", sep="\n")
     raise SystemExit(any(result != "passed" for result in results))

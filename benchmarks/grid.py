@@ -72,13 +72,13 @@ def rows(arguments: argparse.Namespace) -> Iterator[timing.Row]:
     if "calls" in arguments.parts:
         for name in arguments.losses:
             for (label, change), size in itertools.product(changes(name).items(), arguments.sizes):
-                yield measure(f"{name}, {label}", Case(name, size, **change), arguments)
+                yield from measure(f"{name}, {label}", Case(name, size, **change), arguments)
     if "overlaps" in arguments.parts:
         for metric, size in itertools.product(metric_names(), arguments.sizes):
-            yield measure(f"overlap {metric}", Case(metric, size, "overlap"), arguments)
+            yield from measure(f"overlap {metric}", Case(metric, size, "overlap"), arguments)
     if "sizes" in arguments.parts:
         for name, size in itertools.product(arguments.losses, (16, 65_537, 1 << 22, 1 << 24)):
-            yield measure(name, Case(name, size), arguments)
+            yield from measure(name, Case(name, size), arguments)
     if "adapter" in arguments.parts:
         yield retina_head(arguments)
 

@@ -12,6 +12,8 @@ if __name__ == "__main__":
     parser.add_argument("--sizes", nargs="+", type=int, default=[256, 4096, 1 << 20])
     arguments = parser.parse_args()
     cases = itertools.starmap(Case, itertools.product(arguments.losses, arguments.sizes))
-    rows = report.write((measure(case.name, case, arguments) for case in cases), arguments)
+    rows = report.write(
+        (row for case in cases for row in measure(case.name, case, arguments)), arguments
+    )
     if arguments.out:
         report.plot(rows, arguments)

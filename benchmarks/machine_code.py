@@ -15,6 +15,7 @@ from boxloss.autograd import LOSS_NAMES
 INSTRUCTIONS_PER_BYTE = 132 * 128 * 1.98e9 / 3.35e12
 # Calls, the general loads and stores, and the subtraction that collapsed boxes need.
 RARE = re.compile(r"CALL|LDG(?!.*CONSTANT)|STG(?!.*\.128)|FADD.* 1\.0000000116\d*e-07")
+CORNERS = 4  # the turns of any loop within a formula
 Line = tuple[str, str, str]  # predicate, name, operands
 
 
@@ -52,6 +53,7 @@ def own_instructions(code: str) -> list[Line]:
 
 def _usual_path(lines: list[Line], jumps: dict[int, int], first: int, last: int) -> int:
     """The shortest with all wide accesses and the most arithmetic, but nothing rare."""
+    loops = {start: end for end, start in jumps.items() if first < start < end - 16 and end < last}
     best = {first: (0, 0)}  # by place: the path's merit, and minus its length
     for place in range(first, last):
         predicate, name, operands = lines[place]
@@ -60,7 +62,8 @@ def _usual_path(lines: list[Line], jumps: dict[int, int], first: int, last: int)
         merit = bool(re.match("F[A-Z]|MUFU", name)) + 10 * bool(re.search(r"\.128|CONSTANT", name))
         tames_an_angle = place - 16 < jumps.get(place, first) < place
         merit -= 1000 * bool(RARE.match(name + operands) or tames_an_angle)
-        so_far = best[place][0] + merit, best[place][1] - 1
+        again = 1 + _usual_path(lines, jumps, place, loops[place]) if place in loops else 0
+        so_far = best[place][0] + merit, best[place][1] - 1 - (CORNERS - 1) * again
         falls_through = place not in jumps or predicate or "," in operands
         for following in [place + 1] * bool(falls_through) + [jumps.get(place, first)]:
             if following > place:

@@ -33,7 +33,7 @@ def test_float32_kernels_use_no_stack_on_any_architecture():
 
 
 @needs_cuobjdump
-def test_float32_losses_move_16_bytes_at_a_time_without_float64_arithmetic():
+def test_float32_kernels_move_16_bytes_at_a_time_and_use_float64_only_out_of_line():
     architecture = (
         "sm_90"
         if "sm_90" in extension.cuda_build
@@ -44,11 +44,12 @@ def test_float32_losses_move_16_bytes_at_a_time_without_float64_arithmetic():
     }
     assert len(kernels) > 3 * len(extension.losses)
     for name, code in kernels.items():
-        assert not re.search(r"\bD(ADD|MUL|FMA)\b", code), name
-        if "ward_kernel" in name:
-            assert re.search(r"LDG\S*\.128", code), name
-        if "backward_kernel" in name:
-            assert re.search(r"STG\S*\.128", code), name
+        own = " ".join(line[1] for line in machine_code.own_instructions(code))
+        assert not re.search(r"\bD(ADD|MUL|FMA)\b", own), name
+        if re.search(r"pair_kernel.*fLj[1-9]|rescale_kernel", name):
+            assert re.search(r"STG\S*\.128", own), name
+        if re.search(r"pair_kernel\w*?\dCoIoUE|rescale_kernel", name):
+            assert re.search(r"LDG\S*\.128", own), name
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads an ELF file")

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from boxloss._runtime.backends import extension
-from boxloss.autograd import loss_spec
+from boxloss._core.table import TABLE
 from tests import native_builds
 from tests.helpers import Result, assert_accurate, each_loss, pairs
 
@@ -22,8 +22,11 @@ pytestmark = [
 
 class Emulated:
     def run(self, name, pred, target, reduction):
-        fmt = 0 if pred.shape[1] == 5 else 2
-        arguments = [extension.losses.index(name), fmt, *pred.shape, *loss_spec(name).options]
+        record = TABLE[name]
+        options = [
+            it.for_kernel(key, record.defaults[key])[1] for key, it in record.options.items()
+        ]
+        arguments = [list(extension.losses).index(name), *pred.shape, *options]
         output = subprocess.check_output(
             ["qemu-aarch64", native_builds.arm_program(), *map(str, arguments)],
             input=torch.stack((pred, target)).numpy().tobytes(),

@@ -24,8 +24,8 @@ fmt: The columns of the {name} boxes. {layouts}"""
 
 def refuse_scripting(*_: Any) -> NoReturn:
     raise RuntimeError(
-        "boxloss cannot run under torch.jit.script. Use torch.compile, torch.export or "
-        "torch.jit.trace, or mark the calling function with @torch.jit.ignore"
+        "boxloss cannot run under torch.jit.script. Use torch.compile or torch.export, "
+        "or mark the calling function with @torch.jit.ignore"
     )
 
 

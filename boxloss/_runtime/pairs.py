@@ -38,7 +38,9 @@ def _allocate(spec: Spec, pred: Tensor, target: Tensor, dtype: torch.dtype, need
     return shape, loss, by_pred, pred.new_empty(shape, dtype=dtype) if needs[1] else None
 
 
-def _finished(backend: Backend, kept: Tensor, correction: Any, incoming: Tensor, boxes: Tensor) -> Any:
+def _finished(
+    backend: Backend, kept: Tensor, correction: Any, incoming: Tensor, boxes: Tensor
+) -> Any:
     broadcast = boxes.shape != kept.shape
     gradient = kept if broadcast or boxes.dtype is kept.dtype else boxes.new_empty(boxes.shape)
     backend.launch(backend.rescale, kept, kept, correction, incoming, gradient)
@@ -53,7 +55,9 @@ class Pairs(OnePass):
 
     def allocate(self, spec: Spec, *inputs: Any) -> list[Tensor]:
         dtype, needs = result_dtype(*inputs[:3]), spec.needs or (False, False)
-        return [it for it in _allocate(spec, inputs[0], inputs[1], dtype, needs)[1:] if it is not None]
+        return [
+            it for it in _allocate(spec, inputs[0], inputs[1], dtype, needs)[1:] if it is not None
+        ]
 
     def reference(self, spec: Spec, *inputs: Any) -> Sequence[Tensor]:
         return [rules.pairs(spec, *inputs)]

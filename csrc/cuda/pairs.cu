@@ -45,10 +45,14 @@ BOXLOSS_INLINE Outcome<Lanes<T>, kColumns> evaluate(const PlannedPairs& call, in
   return finish(pair, loss, Lanes<T>(weight), RuleSet<T>::template of<L>(call.formula, gain));
 }
 
+// As many blocks as leave each thread enough registers.
+template <class Kind, unsigned kBy>
+constexpr int kResident = kBy == Kind::kByBoth ? 1 : Kind::kCostly ? 2 : 3;
+
 // A warp takes one run of rows at a time: 32 of them, unless it is to sum their gradients. Only the
 // kernel for both gradients can do that, which keeps the usual ones lean.
 template <class L, class T, unsigned kBy>
-__global__ void __launch_bounds__(kThreads, resident_blocks<T>(kBy == L::Kind::kByBoth ? 1 : 3))
+__global__ void __launch_bounds__(kThreads, resident_blocks<T>(kResident<typename L::Kind, kBy>))
     pair_kernel(const __grid_constant__ PlannedPairs call) {
   constexpr int kColumns = L::Kind::kColumns;
   constexpr bool kBoth = kBy == L::Kind::kByBoth;

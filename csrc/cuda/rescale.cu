@@ -5,7 +5,7 @@
 
 namespace boxloss::BOXLOSS_TARGET {
 
-// One factor for all, in place: 16 bytes a thread. Returns how many elements that covers.
+// One finite factor for all, in place: 16 bytes a thread. Returns how many elements that covers.
 template <class T>
 BOXLOSS_INLINE int64_t rescale_words(T* kept, int64_t count, T correction, T incoming) {
   constexpr int kPerWord = sizeof(uint4) / sizeof(T);
@@ -14,7 +14,7 @@ BOXLOSS_INLINE int64_t rescale_words(T* kept, int64_t count, T correction, T inc
     const uint4 word = words[i];
     auto values = bit_cast<Row<T, kPerWord>>(word);
     BOXLOSS_UNROLL
-    for (T& value : values.at) value = rescaled<Lanes<T>>(value, correction, incoming).real;
+    for (T& value : values.at) value = value * correction * incoming;
     words[i] = bit_cast<uint4>(values);
   }
   return count / kPerWord * kPerWord;
@@ -29,7 +29,7 @@ __global__ void __launch_bounds__(kThreads, resident_blocks<T>(4))
   Lanes<T> incoming = 1;
   if (call.incoming.columns) read_row<T, 1>(call.incoming, 0, &incoming);
   int64_t done = 0;
-  if (uniform && call.kept == call.gradient.data) {
+  if (uniform && call.kept == call.gradient.data && 0 * incoming == 0) {
     if (incoming == 1 && correction == 1) return;
     done = rescale_words(static_cast<T*>(call.gradient.data), count, correction, incoming.real);
   }
