@@ -2,16 +2,22 @@
 
 import math
 import re
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+from PIL import Image
 
 IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
-_HEADER = re.compile(r"[A-Za-z_ ]+:|#")  # such as "gsd:0.15"
+Image.MAX_IMAGE_PIXELS = None  # aerial scenes are larger than Pillow expects
 
-_FRACTION = re.compile(r"-?\d*\.\d+(e-?\d+)?")
+_HEADER = re.compile(r"[A-Za-z_ ]+:|#")  # such as "gsd:0.15"
+_FLAG = re.compile(r"[012](\.0*)?")  # DOTA's tools give 2 to an object that a tile cuts
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_EXPECTED = "expected x1 y1 x2 y2 x3 y3 x4 y4 class [difficult]"
+_IN_PIXELS = "corners are in pixels of the image, not in fractions of it or map coordinates"
 
 
 class Label(NamedTuple):
@@ -20,38 +26,72 @@ class Label(NamedTuple):
     difficult: bool
 
 
+def _class_and_flag(words: list[str]) -> tuple[str, bool]:
+    *name, flag = words if len(words) > 1 else [*words, "0"]
+    if not _FLAG.fullmatch(flag):
+        raise ValueError(f"{_EXPECTED}, where difficult is 0, 1 or 2, and follows any longer class")
+    # "Boeing 737" and "3" are classes; "plane 0", "12 plane" and "0.5" hold columns of other kinds.
+    fractions = any(_NUMBER.fullmatch(word) and not word.isdigit() for word in name)
+    if fractions or (name[1:] and (name[0].isdigit() or _FLAG.fullmatch(name[-1]))):
+        raise ValueError(f"{_EXPECTED}, and no more numbers (join a class's own with _)")
+    return " ".join(name), float(flag) != 0
+
+
 def _parse(fields: list[str]) -> Label:
-    if len(fields) not in (9, 10) or not "".join(fields[9:] or "0").isdigit():
-        raise ValueError
-    if _FRACTION.fullmatch(fields[8]):  # a coordinate, as in YOLO's labels, whose class comes first
-        raise ValueError
-    corners = np.array(fields[:8], np.float32).reshape(4, 2)
-    if not np.isfinite(corners).all():
-        raise ValueError
-    (x, y), (w, h), degrees = cv2.minAreaRect(corners)
-    return Label((x, y, w, h, math.radians(degrees)), fields[8], int(*fields[9:]) != 0)
+    if len(fields) < 9 or not all(map(_NUMBER.fullmatch, fields[:8])):
+        raise ValueError(f"{_EXPECTED}, with spaces between them")
+    if all(_NUMBER.fullmatch(field) and abs(float(field)) < 2 for field in fields[1:9]):
+        raise ValueError(f"{_EXPECTED} in pixels, not YOLO's class and fractions of the image")
+    corners = np.array(fields[:8], np.float64).reshape(4, 2)
+    if np.abs(corners).max() > 2**53:
+        raise ValueError(_IN_PIXELS)
+    # OpenCV takes float32, which would round corners that are far from the origin.
+    centre, sides, degrees = cv2.minAreaRect((corners - corners[0]).astype(np.float32))
+    box = (*(corners[0] + centre).tolist(), *sides, math.radians(degrees))
+    return Label(box, *_class_and_flag(fields[8:]))
 
 
-def read_labels(path: Path) -> list[Label]:
-    """The labels that have an area."""
+def _lines(path: Path) -> list[str]:
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
+        return path.read_text(encoding="utf-8-sig").split("\n")
     except FileNotFoundError:
         raise SystemExit(
             f"{path} is missing; an image without objects needs an empty one"
         ) from None
     except (OSError, UnicodeError) as error:
         raise SystemExit(f"{path}: cannot read it as UTF-8 text: {error}") from error
-    labels = []
-    for number, line in enumerate(map(str.strip, lines), 1):
+
+
+def read_labels(path: Path, image_side: float = math.inf) -> list[Label]:
+    """The labels that have an area. They must reach into an image of this longer side, if given."""
+    labels = {}
+    for number, line in enumerate(map(str.strip, _lines(path)), 1):
         if not line or _HEADER.match(line):
             continue
+        place = f"{path}, line {number}"
         try:
-            labels.append(_parse(line.split()))
-        except ValueError:
-            expected = "x1 y1 x2 y2 x3 y3 x4 y4 class [difficult]"
-            raise SystemExit(f"{path}, line {number}: expected {expected}; got {line!r}") from None
-    return [label for label in labels if min(label.box[2:4]) > 0]
+            label = _parse(line.split())
+        except ValueError as error:
+            raise SystemExit(f"{place}: {error}; got {line!r}") from None
+        x, y, w, h, _ = label.box
+        if min(w, h) <= 1e-6 * max(w, h):
+            print(f"{place}: leaving out a label without area: {line!r}", file=sys.stderr)
+        elif max(-x, -y, x - image_side, y - image_side) > max(w, h) and image_side < math.inf:
+            raise SystemExit(f"{place}: {line!r} lies outside its image; {_IN_PIXELS}")
+        else:
+            labels[place] = label
+    if labels and all(np.ptp(corners_of(label.box), axis=0).max() < 1 for label in labels.values()):
+        raise SystemExit(f"{next(iter(labels))}: no label is even a pixel across; {_IN_PIXELS}")
+    return list(labels.values())
+
+
+def _longer_side(image: Path) -> float:
+    """From the header alone. A photo's orientation may swap the two sides."""
+    try:
+        with Image.open(image) as opened:
+            return max(opened.size)
+    except OSError:  # whatever reads the pixels will report it
+        return math.inf
 
 
 def read_folder(folder: Path) -> dict[Path, list[Label]]:
@@ -59,8 +99,11 @@ def read_folder(folder: Path) -> dict[Path, list[Label]]:
     images = sorted(p for p in folder.glob("images/[!.]*") if p.suffix.lower() in IMAGE_SUFFIXES)
     if not images:
         raise SystemExit(f"{folder}: expected images in images/, and their labels in labelTxt/")
-    return {image: read_labels(folder / "labelTxt" / f"{image.stem}.txt") for image in images}
+    return {
+        image: read_labels(folder / "labelTxt" / f"{image.stem}.txt", _longer_side(image))
+        for image in images
+    }
 
 
 def corners_of(box: tuple[float, ...]) -> np.ndarray:
-    return cv2.boxPoints((box[:2], box[2:4], math.degrees(box[4])))
+    return cv2.boxPoints(((0, 0), box[2:4], math.degrees(box[4]))) + np.array(box[:2])
