@@ -1,10 +1,12 @@
 """Ultralytics' real models and trainer, offline."""
 
 import copy
+import importlib
 import os
 import pathlib
 import pickle
 import shutil
+import types
 import zipfile
 
 import pytest
@@ -101,6 +103,80 @@ def test_a_loss_must_suit_the_model():
     use_loss(model := YOLO("yolo11n.yaml"), "coiou")
     with pytest.raises(RuntimeError, match="would use Ultralytics' own loss"):
         model.tune()
+
+
+def test_rt_detr_is_refused_at_once():
+    from ultralytics import RTDETR
+
+    from boxloss.integrations.ultralytics import use_loss
+
+    with pytest.raises(TypeError, match="expected a YOLO model; got RT-DETR"):
+        use_loss(RTDETR("rtdetr-l.yaml"), "giou")
+
+
+def test_a_release_that_is_too_old_is_named(monkeypatch):
+    from boxloss.integrations import _ultralytics_releases
+
+    monkeypatch.setattr("ultralytics.__version__", "8.3.99")
+    with pytest.raises(ImportError, match=r"needs Ultralytics 8\.3\.196 or later; got 8\.3\.99"):
+        importlib.reload(_ultralytics_releases)
+
+
+class Started(Exception):
+    pass
+
+
+class TrainerWithoutGpus:
+    """Stops where theirs would train, or start its workers."""
+
+    def __init__(self, overrides, _callbacks):
+        self.args, self.callbacks = types.SimpleNamespace(**overrides), _callbacks
+
+    def get_model(self, **_):
+        return None
+
+    def train(self):
+        raise Started
+
+
+@pytest.mark.parametrize(
+    ("release", "device", "torchrun", "refused"),
+    [
+        ("8.4.139", "0,1", False, True),
+        ("8.3.196", [0, 1], False, True),
+        ("8.4.139", [0, 1], True, False),
+        ("8.4.139", "cuda:10", False, False),
+        ("8.4.139", None, False, False),
+        ("8.4.140", [0, 1], False, False),
+    ],
+)
+def test_workers_that_would_lack_the_loss_are_refused(
+    monkeypatch, release, device, torchrun, refused
+):
+    from ultralytics import YOLO
+
+    from boxloss.integrations.ultralytics import use_loss
+
+    monkeypatch.setattr("ultralytics.__version__", release)
+    if torchrun:
+        monkeypatch.setenv("LOCAL_RANK", "0")
+    use_loss(model := YOLO("yolo11n.yaml"), "coiou")
+    with pytest.raises(RuntimeError, match=r"8\.4\.140") if refused else pytest.raises(Started):
+        model.train(trainer=TrainerWithoutGpus, device=device)
+
+
+def test_the_loss_survives_the_pickle_that_reaches_their_workers():
+    from ultralytics import YOLO
+
+    from boxloss.integrations.ultralytics import install, use_loss
+
+    use_loss(model := YOLO("yolo11n-obb.yaml"), "mkiou", alpha=2.5)
+    network, batch = network_and_batch("yolo11n-obb.yaml")
+    worker = types.SimpleNamespace(model=copy.deepcopy(network), ema=None)
+    for callback in pickle.loads(pickle.dumps(model.callbacks))["on_train_epoch_start"]:
+        callback(worker)
+    install(network, "mkiou", alpha=2.5)
+    assert_close(loss_and_gradient(worker.model, batch), loss_and_gradient(network, batch))
 
 
 def test_the_trainer_uses_it_and_saves_plain_checkpoints(tmp_path, monkeypatch):

@@ -5,6 +5,12 @@ import functools
 from typing import Any, SupportsIndex
 
 from torch import Tensor, nn
+
+# First, since it names the cause where the imports below would fail.
+from boxloss.integrations._ultralytics_releases import refuse_workers_without_callbacks
+
+# isort: split
+from ultralytics.nn.tasks import RTDETRDetectionModel
 from ultralytics.utils.loss import RotatedBboxLoss
 from ultralytics.utils.torch_utils import unwrap_model
 
@@ -82,9 +88,12 @@ def use_loss(model: Any, name: str, **options: Any) -> None:
 
     `options` are the loss's own. Their `box` gain still weighs it, and their other terms stay.
     """
+    if isinstance(model.model, RTDETRDetectionModel):
+        raise TypeError("expected a YOLO model; got RT-DETR, whose loss boxloss cannot replace")
     _check(model.task, name, options)
     # The trainer builds its own network, and may build it again, so this waits for each epoch.
     model.add_callback(
         "on_train_epoch_start", functools.partial(_install_in_trainer, name, options)
     )
     model.tune = _refuse_tuning
+    refuse_workers_without_callbacks(model)
