@@ -3,6 +3,8 @@ cmake_minimum_required(VERSION 3.24)
 project(boxloss LANGUAGES CXX)
 
 set(BOXLOSS_NVCC "" CACHE FILEPATH "The CUDA compiler; empty for a CPU-only build")
+set(BOXLOSS_WHY_NO_CUDA "no nvcc was given" CACHE STRING "What a CPU-only build tells its user")
+set(BOXLOSS_GPUS "" CACHE STRING "This machine's GPUs, such as 86;90")
 set(BOXLOSS_CUDA_ARCHITECTURES "$ENV{TORCH_CUDA_ARCH_LIST}" CACHE STRING "As TORCH_CUDA_ARCH_LIST")
 
 include(cmake/options.cmake)
@@ -34,18 +36,23 @@ if(BOXLOSS_NVCC)
   set(CMAKE_CUDA_COMPILER ${BOXLOSS_NVCC})
   set(CMAKE_CUDA_ARCHITECTURES OFF)  # cmake/architectures.cmake writes the flags
   set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+  # Through the environment, so that CMake's own test of the compiler has it too.
+  set(ENV{CUDAFLAGS} "-I\"${PROJECT_SOURCE_DIR}/cmake/glibc\" $ENV{CUDAFLAGS}")
   enable_language(CUDA)
   include(cmake/architectures.cmake)
-  boxloss_cuda_architectures("${BOXLOSS_CUDA_ARCHITECTURES}" gencode built_for)
+  boxloss_cuda_architectures("${BOXLOSS_CUDA_ARCHITECTURES}" "${BOXLOSS_GPUS}" gencode built_for)
 
   add_library(cuda_kernels OBJECT ${BOXLOSS_CUDA_SOURCES})
   target_compile_definitions(cuda_kernels PRIVATE BOXLOSS_TARGET=cuda BOXLOSS_ONE_LANE)
   target_compile_options(cuda_kernels PRIVATE ${gencode} --fmad=false --expt-relaxed-constexpr
-                                              -Xfatbin=-compress-all)
+                                              -Xfatbin=-compress-all -Wno-deprecated-gpu-targets)
   target_link_libraries(cuda_kernels PRIVATE boxloss_options)
   target_link_libraries(_C PRIVATE cuda_kernels)
   target_compile_definitions(_C PRIVATE BOXLOSS_WITH_CUDA
                              BOXLOSS_CUDA_BUILD="CUDA ${CMAKE_CUDA_COMPILER_VERSION} for ${built_for}")
 else()
   target_compile_definitions(_C PRIVATE BOXLOSS_CUDA_BUILD="")
+  # In a header, since a compiler's message may hold any character.
+  file(CONFIGURE OUTPUT why_no_cuda.h CONTENT "R\"why(@BOXLOSS_WHY_NO_CUDA@)why\"\n" @ONLY)
+  target_include_directories(_C PRIVATE ${PROJECT_BINARY_DIR})
 endif()

@@ -1,24 +1,23 @@
-# Turns a TORCH_CUDA_ARCH_LIST ("8.6;9.0+PTX", "Ampere Hopper") into nvcc's flags.
-# The kernels use nothing newer than sm_75, so the front end runs once, for the oldest
-# architecture, and only the assembler runs for each of the others.
-function(boxloss_cuda_architectures requested flags_out description_out)
+# Turns a TORCH_CUDA_ARCH_LIST ("8.6;9.0+PTX", "Ampere Hopper") and this machine's GPUs ("86;90")
+# into nvcc's flags.
+function(boxloss_cuda_architectures requested gpus flags_out description_out)
   execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-code OUTPUT_VARIABLE known
                   COMMAND_ERROR_IS_FATAL ANY)
   string(REGEX MATCHALL "[0-9]+" known "${known}")
 
-  if(requested MATCHES "^ *(All)? *$")
-    # sm_80 code also runs on 8.6 to 8.9, sm_100 on 10.3, and sm_120 on 12.1.
-    set(numbers "")
+  set(numbers "")
+  set(with_ptx TRUE)
+  string(STRIP "${requested}" requested)
+  if(requested STREQUAL "All" OR (requested STREQUAL "" AND NOT gpus))
+    # sm_86 code also runs on 8.9, sm_100 on 10.3, and sm_120 on 12.1.
     foreach(number 75 80 86 90 100 120)
       if(number IN_LIST known)
         list(APPEND numbers ${number})
       endif()
     endforeach()
-    set(with_ptx TRUE)
-  else()
-    set(with_ptx FALSE)
-    if(requested MATCHES "\\+PTX|[A-Z][a-z]")  # torch's named families include PTX
-      set(with_ptx TRUE)
+  elseif(NOT requested STREQUAL "")
+    if(NOT requested MATCHES "\\+PTX|[A-Z][a-z]")  # torch's named families include PTX
+      set(with_ptx FALSE)
     endif()
     string(REGEX REPLACE "\\+PTX|\\+Tegra" "" requested "${requested}")
     foreach(family "Maxwell=5.0" "Pascal=6.0" "Volta=7.0" "Turing=7.5" "Ampere=8.0 8.6" "Ada=8.9" "Hopper=9.0"
@@ -29,32 +28,52 @@ function(boxloss_cuda_architectures requested flags_out description_out)
       string(REPLACE "${name}" "${members}" requested "${requested}")
     endforeach()
     string(REGEX MATCHALL "[^ ;,]+" entries "${requested}")
-    set(numbers "")
     foreach(entry IN LISTS entries)
       string(REGEX REPLACE "^([0-9]+)\\.([0-9])[af]?$" "\\1\\2" number "${entry}")
       if(NOT number MATCHES "^[0-9]+$")
         message(FATAL_ERROR "TORCH_CUDA_ARCH_LIST has '${entry}'; expected such as 8.6 or 9.0+PTX")
-      elseif(number IN_LIST known AND number GREATER_EQUAL 70)
+      elseif(number IN_LIST known AND number GREATER_EQUAL 60)
         list(APPEND numbers ${number})
       else()  # container images set long lists
         message(WARNING "Leaving out ${entry} of TORCH_CUDA_ARCH_LIST")
       endif()
     endforeach()
-    if(NOT numbers)
-      message(FATAL_ERROR "TORCH_CUDA_ARCH_LIST needs an entry from 7.0 up that this nvcc knows: "
+    if(NOT numbers AND NOT gpus)
+      message(FATAL_ERROR "TORCH_CUDA_ARCH_LIST needs an entry from 6.0 up that this nvcc knows: "
                           "${known}")
     endif()
   endif()
 
+  foreach(number IN LISTS gpus)
+    if(number IN_LIST known)
+      list(APPEND numbers ${number})
+    else()  # newer than nvcc
+      set(with_ptx TRUE)
+    endif()
+  endforeach()
   list(REMOVE_DUPLICATES numbers)
   list(SORT numbers COMPARE NATURAL)
-  list(GET numbers 0 oldest)
+
+  # The kernels use nothing that newer GPUs added, so the front end runs once for all from 7.5 up,
+  # and only the assembler for each. PTX for 6.x would turn off their scheduling of single threads.
+  set(flags "")
+  set(virtual 75)
+  foreach(number IN LISTS numbers)
+    if(number LESS 70)
+      set(virtual 60)
+    elseif(number LESS 75)
+      set(virtual 70)
+    else()
+      set(virtual 75)
+    endif()
+    list(APPEND flags -gencode=arch=compute_${virtual},code=sm_${number})
+  endforeach()
   list(TRANSFORM numbers PREPEND sm_ OUTPUT_VARIABLE codes)
   if(with_ptx)
-    list(APPEND codes compute_${oldest})
+    list(APPEND flags -gencode=arch=compute_${virtual},code=compute_${virtual})
+    list(APPEND codes compute_${virtual})
   endif()
-  list(JOIN codes "," code_list)
   list(JOIN codes " " description)
-  set(${flags_out} "--gpu-architecture=compute_${oldest}" "--gpu-code=${code_list}" PARENT_SCOPE)
+  set(${flags_out} "${flags}" PARENT_SCOPE)
   set(${description_out} "${description}" PARENT_SCOPE)
 endfunction()

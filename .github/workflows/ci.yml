@@ -18,6 +18,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - uses: mamba-org/setup-micromamba@v2
       - run: bash .ci/run
 
   oldest-and-newest:
@@ -28,7 +29,7 @@ jobs:
       matrix:
         include:
           - { python: "3.10", torch: "torch==2.4.*" }
-          - { python: "3.13", torch: "torch" }
+          - { python: "3.14", torch: "torch" }
     env:
       BOXLOSS_CUDA: "0"
     steps:
@@ -41,9 +42,11 @@ jobs:
 
   wheels:
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+      - run: micromamba create -y -p /tmp/cuda12 -c conda-forge cuda-nvcc cuda-version=12.9
       - run: pipx run build --sdist --outdir wheelhouse
       - run: pipx run cibuildwheel --output-dir wheelhouse
       - uses: actions/upload-artifact@v4

@@ -8,6 +8,12 @@
 
 #include "math/target.h"
 
+// Pascal lacks this, and copies a kernel's argument instead.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
+#undef __grid_constant__
+#define __grid_constant__
+#endif
+
 namespace boxloss::BOXLOSS_TARGET {
 
 constexpr int kThreads = 256;  // per block, in every kernel
