@@ -1,7 +1,12 @@
 // boxloss._C: turns tensors into the calls of call.h.
 #include "binding/blocks.h"
 #include "binding/matrices.h"
+#include "binding/openmp.h"
 #include "binding/pairs.h"
+
+#ifndef BOXLOSS_WHY_NO_CUDA
+#define BOXLOSS_WHY_NO_CUDA ""
+#endif
 
 namespace boxloss {
 
@@ -46,8 +51,9 @@ PYBIND11_MODULE(_C, module) {
 
   module.attr("losses") = describe_losses(BOXLOSS_TARGET::Losses{});
   module.attr("cpu_backends") = cpu_backends();
-  module.attr("threaded") = bool(BOXLOSS_THREADED);
+  module.attr("threaded") = find_team();
   module.attr("cuda_build") = BOXLOSS_CUDA_BUILD;
+  module.attr("why_no_cuda") = BOXLOSS_WHY_NO_CUDA;
 #ifdef BOXLOSS_WITH_CUDA
   module.attr("cuda_backend") = cuda::kBackend;
   module.def("cuda_problem", cuda::problem);

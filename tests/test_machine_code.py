@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+import torch
 
 from benchmarks import machine_code
 from boxloss._runtime.backends import extension
@@ -52,8 +53,9 @@ def test_float32_losses_move_16_bytes_at_a_time_without_float64_arithmetic():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads an ELF file")
-def test_the_extension_links_nothing_of_torch_or_cuda():
+def test_the_extension_links_nothing_of_torch_cuda_or_openmp():
     dynamic = subprocess.check_output(["readelf", "-d", extension.__file__], text=True)
     needed = re.findall(r"NEEDED.*\[(.*)\]", dynamic)
     assert "libc.so.6" in needed
-    assert not [name for name in needed if re.search("torch|c10|cuda", name)]
+    assert not [name for name in needed if re.search("torch|c10|cuda|omp", name)]
+    assert extension.threaded == torch.backends.openmp.is_available()

@@ -1,16 +1,15 @@
-// Runs tasks on OpenMP's threads, which are PyTorch's own.
+// Runs tasks on PyTorch's threads.
 #pragma once
 
+#include <pthread.h>
 #include <time.h>
 
 #include <cstdint>
+#include <new>
 
 #include "call.h"
 #include "cpu/denormals.h"
-
-#ifdef _OPENMP
-#include <omp.h>
-#endif
+#include "team.h"
 
 namespace boxloss::BOXLOSS_TARGET {
 
@@ -23,7 +22,7 @@ class Watch {
   bool stopped() {
     if (!interrupted_) return false;
     if (__atomic_load_n(&stopped_, __ATOMIC_RELAXED)) return true;
-    if (!is_caller()) return false;
+    if (!pthread_equal(pthread_self(), caller_)) return false;
     const int64_t now = milliseconds();
     if (!asked_) asked_ = now;
     if (now - asked_ < 100) return false;
@@ -39,14 +38,6 @@ class Watch {
   }
 
  private:
-  static bool is_caller() {
-#ifdef _OPENMP
-    return omp_get_thread_num() == 0;
-#else
-    return true;
-#endif
-  }
-
   static int64_t milliseconds() {
     timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -54,6 +45,7 @@ class Watch {
   }
 
   bool (*const interrupted_)();
+  const pthread_t caller_ = pthread_self();
   int64_t asked_ = 0;
   bool stopped_ = false;
 };
@@ -64,23 +56,28 @@ void run_tasks(int64_t count, int64_t threads, Watch& watch, Task task) {
   // Threads take a few tasks at a time, so that the caller is never left waiting for long.
   const int64_t step = lesser<int64_t>(divide_up(count, 8 * threads), 16);
   int64_t next = 0;
-  const auto work = [&]() __attribute__((noinline)) {
+  bool out_of_memory = false;
+  auto work = [&]() __attribute__((noinline)) {
     const Denormals flushed(Denormals::kFlush);
-    for (int64_t first; (first = __atomic_fetch_add(&next, step, __ATOMIC_RELAXED)) < count;) {
-      for (int64_t index = first; index < lesser(first + step, count); ++index) {
-        if (watch.stopped()) return;
-        task(index);
+    try {
+      for (int64_t first; (first = __atomic_fetch_add(&next, step, __ATOMIC_RELAXED)) < count;) {
+        for (int64_t index = first; index < lesser(first + step, count); ++index) {
+          if (watch.stopped()) return;
+          task(index);
+        }
       }
+    } catch (const std::bad_alloc&) {  // it must not leave its thread
+      __atomic_store_n(&out_of_memory, true, __ATOMIC_RELAXED);
     }
   };
-  if (threads > 1 && count > 1) {
+  if (threads > 1 && count > 1 && run_on_team) {
     // Always the whole team: libgomp ends and restarts threads when its size changes.
-#pragma omp parallel num_threads(int(threads))
-    work();
+    run_on_team([](void* own) { (*static_cast<decltype(work)*>(own))(); }, &work, threads, 0);
   } else {
     work();
   }
   watch.throw_if_stopped();
+  if (out_of_memory) throw std::bad_alloc();
 }
 
 template <class Task>
