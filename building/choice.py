@@ -24,9 +24,10 @@ class Choice(NamedTuple):
 
     def stop_if_required(self) -> None:
         if self.required and not self.toolkit:
+            remedy = diagnosis.cuda_12_remedy(self.machine, "pip install .")
             raise SystemExit(
                 f"boxloss cannot build its CUDA kernels: {self.why_no_cuda}. "
-                f"{diagnosis.cuda_12_remedy(self.machine)}. For the CPU alone, set BOXLOSS_CUDA=0."
+                f"{remedy}. For the CPU alone, set BOXLOSS_CUDA=0."
             )
 
 

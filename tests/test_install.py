@@ -117,7 +117,7 @@ def test_a_gpu_that_nothing_serves_stops_the_install(host, driver, gpu, release,
     host.driver(driver, gpu)
     assert choose().to_fetch == ()
     assert words in stop_message()
-    assert CUDA_12_COMMAND in stop_message()
+    assert f"`{CUDA_12_COMMAND}BOXLOSS_CUDA=1 CUDA_HOME=~/cuda12 pip install .`" in stop_message()
     host.monkeypatch.setenv("BOXLOSS_CUDA", "0")
     choose().stop_if_required()
 

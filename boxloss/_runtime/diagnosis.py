@@ -59,11 +59,11 @@ class Machine(NamedTuple):
         return all(self.driver_runs(13) and gpu >= OLDEST_GPU_OF_CUDA_13 for gpu in self.gpus)
 
 
-def cuda_12_remedy(machine: Machine) -> str:
+def cuda_12_remedy(machine: Machine, install: str) -> str:
     first = "In" if machine.driver_runs(12) else "Update the NVIDIA driver to 525 or later, and in"
     return (
         f"{first} boxloss's source folder, run `conda create -y -p ~/cuda12 {CUDA_12_PACKAGES} && "
-        f"BOXLOSS_CUDA=1 CUDA_HOME=~/cuda12 {_REINSTALL}`"
+        f"BOXLOSS_CUDA=1 CUDA_HOME=~/cuda12 {install}`"
     )
 
 
@@ -77,4 +77,4 @@ def explain(cause: str, gpu: Version) -> str:
     machine = Machine.detect()._replace(gpus=(gpu,))
     if machine.suits_cuda_13():
         return f"{cause}. In boxloss's source folder, run `BOXLOSS_CUDA=1 {_REINSTALL}`"
-    return f"{cause}. {cuda_12_remedy(machine)}"
+    return f"{cause}. {cuda_12_remedy(machine, _REINSTALL)}"
