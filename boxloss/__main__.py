@@ -8,11 +8,16 @@ from boxloss._runtime import backends
 
 def report() -> list[str]:
     extension = backends.extension
-    threads = f"{torch.get_num_threads()} threads" if extension.threaded else "built without OpenMP"
+    threads = (
+        f"{torch.get_num_threads()} threads"
+        if extension.threaded
+        else "1 thread, as torch has no OpenMP"
+    )
+    cuda = extension.cuda_build or f"not built, because {extension.why_no_cuda}"
     lines = [
         f"boxloss {boxloss.__version__}, torch {torch.__version__}",
         f"extension: {extension.__file__}",
-        f"CUDA kernels: {extension.cuda_build or 'not built'}",
+        f"CUDA kernels: {cuda}",
         f"cpu: {backends.instruction_set()} kernels, {threads}"
         f" (this processor runs {', '.join(extension.cpu_backends)})",
     ]

@@ -9,6 +9,8 @@ import sysconfig
 
 import pytest
 
+from boxloss.__main__ import report
+from boxloss._runtime.backends import extension
 from building import ROOT, cmake, diagnosis, toolkits
 from building.choice import choose
 
@@ -206,6 +208,29 @@ def test_architectures(host, release, requested, gpus, expected):
 def test_the_remedy_at_run_time_suits_the_gpu(host, driver, gpu, words):
     host.driver(driver, gpu)
     assert words in diagnosis.explain("no image", gpu)
+
+
+def test_the_report_says_why_cuda_is_missing(monkeypatch):
+    monkeypatch.setattr(extension, "cuda_build", "")
+    monkeypatch.setattr(extension, "why_no_cuda", "no nvcc was found")
+    assert "CUDA kernels: not built, because no nvcc was found" in report()
+
+
+def test_the_cpu_kernels_share_torchs_threads():
+    script = """if True:
+        import os, torch, boxloss
+
+        def count_threads():
+            return len(os.listdir("/proc/self/task"))
+
+        torch.set_num_threads(3)
+        boxes, at_first = torch.ones(5).expand(10**5, 5), count_threads()
+        boxloss.mkiou(boxes, boxes)
+        assert count_threads() == at_first + 2
+        torch.ones(10**6).sum()
+        assert count_threads() == at_first + 2
+    """
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=ROOT)
 
 
 DRIVER = """extern "C" {

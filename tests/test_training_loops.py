@@ -195,7 +195,10 @@ def test_the_reference_in_float32_alone(monkeypatch, name):
 def test_a_gpu_without_kernels_warns_once_with_the_remedy(monkeypatch, recwarn):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(backends.extension, "cuda_backend", None)
+    monkeypatch.setattr(backends.extension, "why_no_cuda", "no nvcc was found")
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda index: (6, 1))
     backends._warn_once.cache_clear()
     assert not any(backends._gpu_has_kernels.__wrapped__(index) for index in (0, 1, 0))
     (warning,) = recwarn
-    assert "built without CUDA. Reinstall" in str(warning.message)
+    assert "built without CUDA, as no nvcc was found. In boxloss's" in str(warning.message)
+    assert "cuda-version=12.9" in str(warning.message)

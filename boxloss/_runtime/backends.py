@@ -13,6 +13,7 @@ from boxloss._core import modes
 from boxloss._core.options import choice
 from boxloss._core.spec import Spec
 from boxloss._core.table import TABLE
+from boxloss._runtime.diagnosis import explain
 
 try:
     import boxloss._C
@@ -72,7 +73,7 @@ cuda = CudaBackend(extension.cuda_backend) if extension.cuda_backend else None
 def backend_of(tensor: Tensor) -> Backend:
     backend = cpu if tensor.is_cpu else cuda
     if backend is None:
-        raise RuntimeError(f"boxloss has no kernels here: {cuda_problem(tensor.get_device())}")
+        raise RuntimeError(f"boxloss has no kernels for {tensor.device}; see `python -m boxloss`")
     return backend
 
 
@@ -88,19 +89,14 @@ def settings_for(spec: Spec, arithmetic: torch.dtype, result: torch.dtype) -> An
 def cuda_problem(index: int) -> str:
     """Why the kernels cannot run on a GPU, and the remedy; empty if they can."""
     if extension.cuda_backend is None:
-        return (
-            "it was built without CUDA. Reinstall it on Linux with BOXLOSS_CUDA=1 and pip's "
-            "--force-reinstall --no-deps --no-cache-dir"
-        )
-    with torch.cuda.device(index):
-        problem = extension.cuda_problem()
-    if not problem:
-        return ""
-    major, minor = torch.cuda.get_device_capability(index)
-    return (
-        f"{problem} (built with {extension.cuda_build}). Update the NVIDIA driver, or reinstall "
-        f"with an nvcc that the driver supports and TORCH_CUDA_ARCH_LIST={major}.{minor}"
-    )
+        cause = f"it was built without CUDA, as {extension.why_no_cuda}"
+    else:
+        with torch.cuda.device(index):
+            problem = extension.cuda_problem()
+        if not problem:
+            return ""
+        cause = f"{problem} (built with {extension.cuda_build})"
+    return explain(cause, torch.cuda.get_device_capability(index))
 
 
 @functools.cache
