@@ -339,6 +339,7 @@ def test_traced_code_gives_nan_for_a_negative_avg_factor(device, kind):
     assert all(part.isnan().all() for part in step(compiled, *on(device, pairs("iou")), kind(-2.0)))
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript")
 def test_jit_traces_and_says_why_it_cannot_script():
     def calls(pred, target):
         return boxloss.mkiou(pred, target)
