@@ -6,8 +6,8 @@ import subprocess
 import pytest
 import torch
 
-from boxloss._runtime.backends import extension
 from boxloss._core.table import TABLE
+from boxloss._runtime.backends import extension
 from tests import native_builds
 from tests.helpers import Result, assert_accurate, each_loss, pairs
 

@@ -63,6 +63,14 @@ def test_overlap_broadcasts_both_ways(kernels, metric):
 
 
 @each_metric
+@pytest.mark.parametrize("by_target", [False, True])
+def test_overlap_in_float32(kernels, metric, by_target):
+    arguments = ("overlap", *pairs(metric), metric)
+    ours, exact = (way.run(*arguments, by_target=by_target) for way in (kernels, REFERENCE))
+    torch.testing.assert_close(ours, exact, rtol=1e-4, atol=2e-6)
+
+
+@each_metric
 def test_padding_gets_the_lowest_value(path, metric):
     a, b = pairs(metric, 6, fmt="cxcywha")
     a[0, 2], a[1, 3], b[2], b[3, 2:4] = 0, -1, 0, -900

@@ -44,7 +44,10 @@ def run_under(sanitizer, build, *selection):
 
 @pytest.mark.parametrize("sanitizer", RUNTIMES)
 def test_kernels_are_clean(sanitizer):
-    files = [f"tests/test_{topic}.py" for topic in ("layouts", "rules", "blocks", "overlaps")]
+    files = [
+        f"tests/test_{topic}.py"
+        for topic in ("layouts", "rules", "blocks", "overlaps", "matrix_gradients")
+    ]
     selection = f"host_cuda and ({DRIVER_TESTS})"
     result = run_under(sanitizer, f"host_cuda_{sanitizer}", *files, "-k", selection)
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-5000:]

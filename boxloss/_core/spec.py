@@ -12,6 +12,7 @@ from boxloss._core.options import choice
 from boxloss._core.table import TABLE, Record, loss_names, metric_names
 
 REDUCTIONS = ("none", "sum", "mean")
+_TERMS = ("center_weight", "ga_weight")  # which a metric leaves out
 Named = tuple[tuple[str, Any], ...]
 
 
@@ -33,7 +34,8 @@ class Spec(NamedTuple):
 
 def changed(spec: Spec, **fields: Any) -> Spec:
     """What `_replace` does, in a form that torch.compile can trace."""
-    return Spec(*[fields.get(name, spec[place]) for place, name in enumerate(_FIELDS)])
+    values: list[Any] = [fields.get(name, spec[place]) for place, name in enumerate(_FIELDS)]
+    return Spec(*values)
 
 
 _FIELDS = Spec._fields
@@ -102,7 +104,7 @@ def metric_spec(
             raise TypeError(f"no metric has an option {name!r}")
         if metric not in owners:
             raise ValueError(f"{name} belongs to metric {owners[0]!r}; got it with {metric!r}")
-    no_terms = {name: 0.0 for name in ("center_weight", "ga_weight") if name in record.options}
+    no_terms: dict[str, Any] = {name: 0.0 for name in _TERMS if name in record.options}
     return Spec(
         metric, *formats_for(record.kind, fmt), _options(record, {**no_terms, **given}), True
     )

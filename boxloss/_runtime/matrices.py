@@ -39,7 +39,8 @@ class Matrix(Operator):
     differentiable = 2
 
     def check(self, spec: Spec, *inputs: Any) -> None:
-        check_box_sets(spec.fmt, *inputs, names="ab" if spec.similarity else ("pred", "target"))
+        a, b = inputs
+        check_box_sets(spec.fmt, a, b, names="ab" if spec.similarity else ("pred", "target"))
 
     def allocate(self, spec: Spec, *inputs: Any) -> list[Tensor]:
         a, b = inputs

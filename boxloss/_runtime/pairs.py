@@ -16,17 +16,16 @@ from boxloss._runtime.operator import Gradients, Inputs, OnePass, fitted
 from boxloss._runtime.registry import register
 from boxloss._runtime.router import Route, run
 
-
 # empty_like takes half the time of new_empty, and small calls are made of such differences.
 _HOST_SCALARS = {dtype: torch.empty((), dtype=dtype, device="cpu") for dtype in FLOATS}
 
 
 def _allocate(spec: Spec, pred: Tensor, target: Tensor, dtype: torch.dtype, needs: Any) -> Any:
     """The pairs' shape, the loss, and a gradient or None for each pair's two boxes."""
-    shape = broadcast_shape(pred.shape, target.shape) if spec.similarity else pred.shape
+    shape: Any = broadcast_shape(pred.shape, target.shape) if spec.similarity else pred.shape
     plain = type(pred) is Tensor
     if spec.reduction == "none":
-        loss = pred.new_empty(shape[:-1], dtype=dtype)  # type: ignore[index]
+        loss = pred.new_empty(shape[:-1], dtype=dtype)
     elif plain and pred.is_cpu:
         loss = torch.empty_like(_HOST_SCALARS[dtype])
     else:

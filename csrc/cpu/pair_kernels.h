@@ -51,7 +51,7 @@ BOXLOSS_STAGE void finish_tile(const Prepared<Kind, Lanes<T>>* prepared,
   using V = Lanes<T>;
   V sum = 0;
   for (int row = 0; row < rows; row += V::kCount, ++prepared, ++losses) {
-    const auto outcome = finish(*prepared, *losses, tile.weight.get(0, row), rules);
+    auto outcome = finish(*prepared, *losses, tile.weight.get(0, row), rules);
     tile.losses.set(0, row, outcome.loss);
     if constexpr (kBy != kByNothing) tile.pred.set_row(row, outcome.grad_pred);
     if constexpr (kBy == Kind::kByBoth) tile.target.set_row(row, outcome.grad_target);

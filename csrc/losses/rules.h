@@ -44,7 +44,7 @@ class Evaluator {
   template <unsigned kBy>
   BOXLOSS_INLINE Dual<V, kBy> raw(const Prepared<Kind, V>& pairs) const {
     using Pair = typename Kind::template Pair<V, kBy>;
-    const auto formula = widen<kBy>(L::formula(Pair(pairs.values), options_));
+    auto formula = widen<kBy>(L::formula(Pair(pairs.values), options_));
     return L::kIsSimilarity ? -formula : formula;
   }
 
