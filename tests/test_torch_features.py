@@ -289,12 +289,16 @@ def test_symbolic_avg_factor_and_k(device):
 
 
 @pytest.mark.skipif(torch.__version__ < "2.8", reason="this PyTorch compiles again for each value")
-@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+@pytest.mark.parametrize("backend", ["eager", "inductor"])
 def test_a_scheduled_option_compiles_once_more(device, backend):
     boxes, module = on(device, pairs("mkiou")), boxloss.nn.MKIoULoss()
 
     def function(pred, target, alpha):
-        return module(pred, target) + boxloss.overlap(pred, target, "mkiou", alpha=alpha).mean()
+        weight = target[:, 2] / 100  # it needs a gradient
+        return (
+            module(pred, target, weight)
+            + boxloss.overlap(pred, target, "mkiou", alpha=alpha).mean()
+        )
 
     compiled = torch.compile(function, backend=backend, fullgraph=True)
     for epoch in range(12):

@@ -36,7 +36,7 @@ def is_direct(spec: Spec, inputs: Inputs) -> bool:
 
 def run(op: Operator, spec: Spec, *inputs: Any) -> Sequence[Tensor]:
     if not is_direct(spec, inputs):
-        return with_plain_boxes(_run_indirectly, op, spec, *inputs)
+        return _with_plain_boxes(_run_indirectly, op, spec, *inputs)
     op.check(spec, *inputs)
     if op.differentiable and modes.needs_gradient(inputs):
         return _apply_directly((op, spec, True), *inputs)
@@ -44,10 +44,10 @@ def run(op: Operator, spec: Spec, *inputs: Any) -> Sequence[Tensor]:
 
 
 def run_reference(op: Operator, spec: Spec, *inputs: Any) -> Sequence[Tensor]:
-    return with_plain_boxes(_checked_reference, op, spec, *inputs)
+    return _with_plain_boxes(_checked_reference, op, spec, *inputs)
 
 
-def with_plain_boxes(route: Route, op: Operator, spec: Spec, *inputs: Any) -> Sequence[Tensor]:
+def _with_plain_boxes(route: Route, op: Operator, spec: Spec, *inputs: Any) -> Sequence[Tensor]:
     names = list(op.inputs)
     unwrapped = unwrap(spec, [names[i] for i in op.boxes], [inputs[i] for i in op.boxes])
     if unwrapped is None:
@@ -78,18 +78,12 @@ def _run_indirectly(op: Operator, spec: Spec, *inputs: Any) -> Sequence[Tensor]:
     if is_direct(spec, inputs):  # now that the boxes are plain
         return run(op, spec, *inputs)
     # A traced call is checked by its operator, which also knows sizes that depend on the data.
-    tensors = isinstance(inputs[0], Tensor) and all(
-        it is None or isinstance(it, Tensor) for it in inputs
-    )
-    traced = tensors and modes.is_traced()
-    if not traced:
+    given = [it for it in inputs[1:] if it is not None]
+    tensors = all(isinstance(it, Tensor) for it in (inputs[0], *given))
+    registered = tensors and not (_needs_reference(op, inputs[0]) or modes.in_transform())
+    if not (registered and modes.is_traced()):
         op.check(spec, *inputs)
-    if _needs_reference(op, inputs[0]) or modes.in_transform():
-        if traced:
-            op.check(spec, *inputs)
-        return _in_pytorch(op, spec, inputs)
-    results: Sequence[Tensor] = op.registered(*encoded(spec), *inputs)
-    return results
+    return _run_traceably(op, spec, inputs) if registered else _in_pytorch(op, spec, inputs)
 
 
 def _in_pytorch(op: Operator, spec: Spec, inputs: Inputs) -> Sequence[Tensor]:
@@ -98,9 +92,13 @@ def _in_pytorch(op: Operator, spec: Spec, inputs: Inputs) -> Sequence[Tensor]:
         return op.reference(spec, *inputs)
 
     def rows(spec: Spec, *inputs: Any) -> Sequence[Tensor]:
-        backward = partial(_fused_gradients, op, spec)
-        reference = lambda *tensors: op.reference(with_schedule_read(spec), *tensors)  # noqa: E731
-        return row_wise(RowOperation(op, partial(run, op, spec), backward, reference), inputs)
+        operation = RowOperation(
+            op,
+            lambda *tensors: _run_traceably(op, spec, tensors),
+            partial(_fused_gradients, op, spec),
+            lambda *tensors: op.reference(with_schedule_read(spec), *tensors),
+        )
+        return row_wise(operation, inputs)
 
     return op.decomposed(rows, spec, *inputs) if isinstance(op, OnePass) else rows(spec, *inputs)
 
