@@ -3,6 +3,7 @@
 #include "binding/matrices.h"
 #include "binding/openmp.h"
 #include "binding/pairs.h"
+#include "binding/points.h"
 
 #ifndef BOXLOSS_WHY_NO_CUDA
 #define BOXLOSS_WHY_NO_CUDA ""
@@ -47,6 +48,7 @@ PYBIND11_MODULE(_C, module) {
   py::class_<Backend> backend(module, "Backend", py::module_local());
   bind_pairs(backend);
   bind_blocks(backend);
+  bind_points(backend);
   bind_matrices(backend);
 
   module.attr("losses") = describe_losses(BOXLOSS_TARGET::Losses{});
