@@ -11,6 +11,7 @@ from boxloss.formats import convert
 from boxloss.gaussians import kalman_covariance, to_gaussian
 from boxloss.losses import *  # noqa: F403
 from boxloss.overlaps import overlap, pairwise, pairwise_loss, top_overlaps
+from boxloss.points import points_in_boxes
 
 __version__ = "0.1.0"
 
@@ -22,6 +23,7 @@ __all__ = [
     "overlap",
     "pairwise",
     "pairwise_loss",
+    "points_in_boxes",
     "reference",
     "to_gaussian",
     "top_overlaps",

@@ -22,6 +22,7 @@ class Kind:
     layouts: str  # the formats in words, for docstrings
     converts: tuple[str, ...] = ()  # further values of `fmt`, which are converted first
     carried: tuple[str, ...] = ()  # further formats that a BoundingBoxes may have
+    axes: int = 2  # the coordinates of a point
 
 
 def _two_sides(fmt: str, boxes: Tensor) -> Tensor:
@@ -69,6 +70,7 @@ CUBOID = Kind(
     "iou3d",
     '"center3d" is the centre\'s x, y and z, the length along the heading, the width, the height, '
     'and the yaw in radians from +x towards +y. "bottom3d" has z at the bottom face.',
+    axes=3,
 )
 QUADRILATERAL = Kind(
     "quadrilateral",

@@ -20,7 +20,7 @@ FORMULAS = {
     CUBOID.name: cuboid,
     QUADRILATERAL.name: quadrilateral,
 }
-_TOO_LARGE = 1e36  # the formulas would overflow float64
+TOO_LARGE = 1e36  # the formulas would overflow float64
 
 
 def _regrowth_of_sides(fmt: str, pred: Tensor, target: Tensor) -> Tensor:
@@ -36,7 +36,7 @@ def _per_pair(spec: Spec, pred: Tensor, target: Tensor, mask: Tensor | None) -> 
     )
     pred_size, target_size = sides(spec.fmt, pred), sides(spec.fmt, target)
     counted = ~((pred_size <= 0) | (target_size <= 0)).any(-1) if mask is None else mask != 0
-    sound = (pred.abs().maximum(target.abs()) < _TOO_LARGE).all(-1) & (target_size > 0).all(-1)
+    sound = (pred.abs().maximum(target.abs()) < TOO_LARGE).all(-1) & (target_size > 0).all(-1)
 
     # NaN in the value and in every column's gradient, for bad pairs that count.
     poisoned = (counted & ~sound)[..., None]

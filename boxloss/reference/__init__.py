@@ -11,10 +11,12 @@ from torch import Tensor
 from boxloss import losses
 from boxloss._core.checks import check_count
 from boxloss._core.declaring import public
+from boxloss._core.searches import iou_spec
 from boxloss._core.spec import changed, cost_spec, gaussian_spec, loss_spec, metric_spec
 from boxloss._runtime.blocks import KALMAN, KALMAN_SPEC, TO_GAUSSIAN
 from boxloss._runtime.matrices import MATRIX, TOP
 from boxloss._runtime.pairs import PAIRS, run_loss
+from boxloss._runtime.points import POINTS_IN_BOXES
 from boxloss._runtime.router import run_reference
 from boxloss.formats import convert as convert
 
@@ -67,6 +69,12 @@ def top_overlaps(
     """`boxloss.top_overlaps` in plain PyTorch."""
     spec = changed(metric_spec(metric, fmt, True, **options), sizes=(check_count("k", k),))
     return tuple(run_reference(TOP, spec, a, b))
+
+
+@public
+def points_in_boxes(points: Tensor, boxes: Tensor, *, fmt: str | None = None) -> Tensor:
+    """`boxloss.points_in_boxes` in plain PyTorch."""
+    return run_reference(POINTS_IN_BOXES, iou_spec(boxes, fmt), points, boxes)[0]
 
 
 @public
