@@ -5,17 +5,20 @@
 #include "call.h"
 #include "math/target.h"
 #include "points_call.h"
+#include "suppression_call.h"
 
 // X(result, name, parameters) for each entry.
-#define BOXLOSS_ENTRIES(X)                                \
-  X(PairResult, pairs, (const PairCall&, Launch))         \
-  X(int64_t, pair_scratch, (int64_t rows))                \
-  X(void, rescale, (const RescaleCall&, Launch))          \
-  X(void, block, (const BlockCall&, Launch))              \
-  X(void, points_in_boxes, (const PointsCall&, Launch))   \
-  X(int64_t, points_scratch, (const PointsCall&, Launch)) \
-  X(void, pairwise, (const MatrixCall&, Launch))          \
-  X(void, top_overlaps, (const TopCall&, Launch))         \
+#define BOXLOSS_ENTRIES(X)                                          \
+  X(PairResult, pairs, (const PairCall&, Launch))                   \
+  X(int64_t, pair_scratch, (int64_t rows))                          \
+  X(void, rescale, (const RescaleCall&, Launch))                    \
+  X(void, block, (const BlockCall&, Launch))                        \
+  X(void, points_in_boxes, (const PointsCall&, Launch))             \
+  X(int64_t, points_scratch, (const PointsCall&, Launch))           \
+  X(void, suppress, (const SuppressionCall&, Launch))               \
+  X(int64_t, suppression_scratch, (const SuppressionCall&, Launch)) \
+  X(void, pairwise, (const MatrixCall&, Launch))                    \
+  X(void, top_overlaps, (const TopCall&, Launch))                   \
   X(int64_t, top_scratch, (const TopCall&))
 
 namespace boxloss {

@@ -4,6 +4,7 @@
 #include "binding/openmp.h"
 #include "binding/pairs.h"
 #include "binding/points.h"
+#include "binding/suppression.h"
 
 #ifndef BOXLOSS_WHY_NO_CUDA
 #define BOXLOSS_WHY_NO_CUDA ""
@@ -48,6 +49,7 @@ PYBIND11_MODULE(_C, module) {
   py::class_<Backend> backend(module, "Backend", py::module_local());
   bind_pairs(backend);
   bind_blocks(backend);
+  bind_suppression(backend);
   bind_points(backend);
   bind_matrices(backend);
 
