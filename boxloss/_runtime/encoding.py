@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from boxloss._core import modes
-from boxloss._core.spec import Spec, changed
+from boxloss._core.spec import Named, Spec, changed
 
 SCHEMA = "str settings, Tensor? schedule, SymInt[] sizes"
-_SCHEDULED = "scheduled"  # in place of an option's value
+_SCHEDULED = "scheduled"  # in place of the value of an option or a setting
 
 
 @modes.constant_when_compiled
@@ -25,22 +25,29 @@ def _text(*fields: Any) -> str:
     return json.dumps(named)
 
 
-def encoded(spec: Spec) -> tuple[str, Tensor | None, list[int]]:
-    """An option that varies between calls travels in a tensor, so that nothing recompiles."""
-    options, varying = [], []
-    for name, value in spec.options:
+def _constant_part(named: Named, varying: list[Tensor]) -> Named:
+    constants = []
+    for name, value in named:
         if modes.is_varying(value):
             varying.append(torch.ones((), dtype=torch.float64, device="cpu") * value)
             value = _SCHEDULED
-        options.append((name, value))
+        constants.append((name, value))
+    return tuple(constants)
+
+
+def encoded(spec: Spec) -> tuple[str, Tensor | None, list[int]]:
+    """A number that varies between calls travels in a tensor, so that nothing recompiles."""
+    varying: list[Tensor] = []
+    options = _constant_part(spec.options, varying)
+    settings = _constant_part(spec.settings, varying)
     traced = spec.traced or modes.is_traced()
     text = _text(
         spec.name,
         spec.fmt,
-        tuple(options),
+        options,
         spec.similarity,
         spec.reduction,
-        spec.settings,
+        settings,
         spec.needs,
         traced,
     )
@@ -67,5 +74,8 @@ def with_schedule_read(spec: Spec) -> Spec:
     if spec.schedule is None:
         return spec
     values = iter(spec.schedule.tolist())
-    options = tuple((name, next(values) if it == _SCHEDULED else it) for name, it in spec.options)
-    return changed(spec, options=options, schedule=None)
+    options, settings = (
+        tuple((name, next(values) if it == _SCHEDULED else it) for name, it in named)
+        for named in (spec.options, spec.settings)
+    )
+    return changed(spec, options=options, settings=settings, schedule=None)
