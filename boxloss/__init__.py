@@ -12,6 +12,7 @@ from boxloss.gaussians import kalman_covariance, to_gaussian
 from boxloss.losses import *  # noqa: F403
 from boxloss.overlaps import overlap, pairwise, pairwise_loss, top_overlaps
 from boxloss.points import points_in_boxes
+from boxloss.suppression import nms, padded_nms
 
 __version__ = "0.1.0"
 
@@ -19,8 +20,10 @@ __all__ = [
     "autograd",
     "convert",
     "kalman_covariance",
+    "nms",
     "nn",
     "overlap",
+    "padded_nms",
     "pairwise",
     "pairwise_loss",
     "points_in_boxes",

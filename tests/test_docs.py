@@ -18,6 +18,12 @@ def test_api():
     assert page["pred"].grad.isfinite().all()
 
 
+def test_suppression():
+    page = run_page("docs/suppression.md")
+    assert page["kept"].tolist() == [1, 2]
+    assert page["found_boxes"].shape == (8, 300, 4)
+
+
 def test_training_loop():
     page = run_page("docs/pytorch.md")
     assert page["per_image"].shape == (4, 16, 5)

@@ -50,6 +50,14 @@ def test_kernels_are_clean(sanitizer):
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-5000:]
 
 
+@pytest.mark.parametrize("sanitizer", RUNTIMES)
+def test_points_and_suppression_are_clean(sanitizer):
+    files = ("tests/test_points.py", "tests/test_suppression.py")
+    selection = "host_cuda and (sizes or batches or bad or default_metric)"
+    result = run_under(sanitizer, f"host_cuda_{sanitizer}", *files, "-k", selection)
+    assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-5000:]
+
+
 @pytest.mark.parametrize(
     ("bug", "sanitizer", "report"),
     [

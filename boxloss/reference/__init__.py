@@ -18,6 +18,7 @@ from boxloss._runtime.matrices import MATRIX, TOP
 from boxloss._runtime.pairs import PAIRS, run_loss
 from boxloss._runtime.points import POINTS_IN_BOXES
 from boxloss._runtime.router import run_reference
+from boxloss._runtime.suppression import run_suppression
 from boxloss.formats import convert as convert
 
 
@@ -75,6 +76,42 @@ def top_overlaps(
 def points_in_boxes(points: Tensor, boxes: Tensor, *, fmt: str | None = None) -> Tensor:
     """`boxloss.points_in_boxes` in plain PyTorch."""
     return run_reference(POINTS_IN_BOXES, iou_spec(boxes, fmt), points, boxes)[0]
+
+
+@public
+def nms(
+    boxes: Tensor,
+    scores: Tensor,
+    threshold: float,
+    *,
+    labels: Tensor | None = None,
+    metric: str | None = None,
+    fmt: str | None = None,
+    method: str = "greedy",
+    max_kept: int | None = None,
+    min_score: float | None = None,
+) -> Tensor:
+    """`boxloss.nms` in plain PyTorch."""
+    settings = (threshold, metric, fmt, method, max_kept, min_score)
+    return run_suppression(run_reference, (boxes, scores, labels), *settings, padded=False)
+
+
+@public
+def padded_nms(
+    boxes: Tensor,
+    scores: Tensor,
+    threshold: float,
+    max_kept: int,
+    *,
+    labels: Tensor | None = None,
+    metric: str | None = None,
+    fmt: str | None = None,
+    method: str = "greedy",
+    min_score: float | None = None,
+) -> Tensor:
+    """`boxloss.padded_nms` in plain PyTorch."""
+    settings = (threshold, metric, fmt, method, max_kept, min_score)
+    return run_suppression(run_reference, (boxes, scores, labels), *settings, padded=True)
 
 
 @public
