@@ -29,8 +29,4 @@ def clipped(boxes: Tensor, size: tuple[int, int]) -> Tensor:
 
 def best_distinct(boxes: Tensor, scores: Tensor, count: int, most_iou: float) -> Tensor:
     """Up to `count` boxes, best first, none overlapping a better one by more than `most_iou`."""
-    boxes, kept = boxes[scores.argsort(descending=True, stable=True)], [boxes[:0]]
-    while len(boxes) and len(kept) <= count:
-        kept.append(boxes[:1])
-        boxes = boxes[1:][boxloss.overlap(boxes[1:], boxes[:1], "iou") <= most_iou]
-    return torch.cat(kept)
+    return boxes[boxloss.nms(boxes, scores, most_iou, max_kept=count)]

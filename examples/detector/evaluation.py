@@ -20,13 +20,8 @@ LEAST_SCORE, MOST_DETECTIONS, SAME_OBJECT_IOU, DRAWN_SCORE = 0.05, 1000, 0.3, 0.
 
 def suppress(found: Detections) -> Detections:
     """Drops each detection that overlaps a better, kept one of its class."""
-    same = boxloss.pairwise(found.boxes, found.boxes, "rotated_iou") > SAME_OBJECT_IOU
-    same = (same & (found.classes[:, None] == found.classes)).triu(1).numpy()
-    kept = np.ones(len(same), bool)
-    for index, duplicates in enumerate(same):
-        if kept[index]:
-            kept &= ~duplicates
-    return Detections(*(field[torch.from_numpy(kept)] for field in found))
+    kept = boxloss.nms(found.boxes, found.scores, SAME_OBJECT_IOU, labels=found.classes)
+    return Detections(*(field[kept] for field in found))
 
 
 @torch.no_grad()
