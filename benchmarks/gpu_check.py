@@ -24,6 +24,7 @@ import torch
 
 ROOT = Path(__file__).resolve().parents[1]
 DRIVER_TESTS = "tests/test_layouts.py tests/test_overlaps.py tests/test_blocks.py tests/test_matrix_gradients.py"
+DRIVER_TESTS += " tests/test_points.py tests/test_suppression.py"
 SANITIZED = f"-m pytest -qx -m gpu {DRIVER_TESTS} -k 'sizes or turns or strides or matrix_forms'"
 HEADLINE = ("mkiou", "coiou"), "256 4096 1048576 16777216"
 OTHERS = ("kld", "probiou", "rotated_iou", "giou", "iou3d", "quad_iou"), "4096 1048576"

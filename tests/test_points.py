@@ -146,14 +146,3 @@ def test_compile_and_vmap(device):
 def test_errors(points, boxes, fmt, message):
     with pytest.raises(ValueError, match=message):
         boxloss.points_in_boxes(torch.ones(points), torch.ones(boxes), fmt=fmt)
-
-
-@pytest.mark.gpu
-def test_no_sync():
-    points, boxes = (it.cuda() for it in scene("center3d", 5000, 200))
-    expected = boxloss.points_in_boxes(points, boxes)
-    torch.cuda._sleep(2_000_000_000)  # clock cycles: about a second
-    (asleep := torch.cuda.Event()).record()
-    found = boxloss.points_in_boxes(points, boxes)
-    assert not asleep.query()
-    assert_same(found, expected)

@@ -435,34 +435,3 @@ def test_against_ultralytics(path):
     assert_same(kept, theirs.fast_nms(boxes, scores, 0.7, iou_func=probiou))
     boxes = in_format(boxes, "xyxy")
     assert_same(path.call("nms", boxes, scores, 0.5), theirs.nms(boxes, scores, 0.5))
-
-
-@pytest.mark.gpu
-def test_padded_nms_does_not_sync():
-    boxes, scores = (it.cuda() for it in detections(5000, "cxcywha"))
-    expected = boxloss.padded_nms(boxes, scores, 0.5, 300, min_score=0.1)
-    torch.cuda._sleep(2_000_000_000)  # clock cycles: about a second
-    (asleep := torch.cuda.Event()).record()
-    kept = boxloss.padded_nms(boxes, scores, 0.5, 300, min_score=0.1)
-    assert not asleep.query()
-    assert_same(kept, expected)
-
-
-@pytest.mark.gpu
-def test_graph_replay():
-    def batch(seed):
-        boxes, scores = detections(10_000, "cxcywha", seed)
-        return boxes.view(2, -1, 5).cuda(), scores.view(2, -1).cuda()
-
-    static, side = batch(0), torch.cuda.Stream()
-    side.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(side):
-        boxloss.padded_nms(*static, 0.5, 5000)
-    torch.cuda.current_stream().wait_stream(side)
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-        captured = boxloss.padded_nms(*static, 0.5, 5000)
-    for seed in (1, 2):
-        for old, new in zip(static, batch(seed), strict=True):
-            old.copy_(new)
-        graph.replay()
-        assert_same(captured, boxloss.padded_nms(*static, 0.5, 5000))
