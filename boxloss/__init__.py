@@ -11,6 +11,8 @@ from boxloss.formats import convert
 from boxloss.gaussians import kalman_covariance, to_gaussian
 from boxloss.losses import *  # noqa: F403
 from boxloss.overlaps import overlap, pairwise, pairwise_loss, top_overlaps
+from boxloss.points import points_in_boxes
+from boxloss.suppression import nms, padded_nms
 
 __version__ = "0.1.0"
 
@@ -18,10 +20,13 @@ __all__ = [
     "autograd",
     "convert",
     "kalman_covariance",
+    "nms",
     "nn",
     "overlap",
+    "padded_nms",
     "pairwise",
     "pairwise_loss",
+    "points_in_boxes",
     "reference",
     "to_gaussian",
     "top_overlaps",

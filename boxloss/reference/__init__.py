@@ -11,11 +11,14 @@ from torch import Tensor
 from boxloss import losses
 from boxloss._core.checks import check_count
 from boxloss._core.declaring import public
+from boxloss._core.searches import iou_spec
 from boxloss._core.spec import changed, cost_spec, gaussian_spec, loss_spec, metric_spec
 from boxloss._runtime.blocks import KALMAN, KALMAN_SPEC, TO_GAUSSIAN
 from boxloss._runtime.matrices import MATRIX, TOP
 from boxloss._runtime.pairs import PAIRS, run_loss
+from boxloss._runtime.points import POINTS_IN_BOXES
 from boxloss._runtime.router import run_reference
+from boxloss._runtime.suppression import run_suppression
 from boxloss.formats import convert as convert
 
 
@@ -67,6 +70,48 @@ def top_overlaps(
     """`boxloss.top_overlaps` in plain PyTorch."""
     spec = changed(metric_spec(metric, fmt, True, **options), sizes=(check_count("k", k),))
     return tuple(run_reference(TOP, spec, a, b))
+
+
+@public
+def points_in_boxes(points: Tensor, boxes: Tensor, *, fmt: str | None = None) -> Tensor:
+    """`boxloss.points_in_boxes` in plain PyTorch."""
+    return run_reference(POINTS_IN_BOXES, iou_spec(boxes, fmt), points, boxes)[0]
+
+
+@public
+def nms(
+    boxes: Tensor,
+    scores: Tensor,
+    threshold: float,
+    *,
+    labels: Tensor | None = None,
+    metric: str | None = None,
+    fmt: str | None = None,
+    method: str = "greedy",
+    max_kept: int | None = None,
+    min_score: float | None = None,
+) -> Tensor:
+    """`boxloss.nms` in plain PyTorch."""
+    settings = (threshold, metric, fmt, method, max_kept, min_score)
+    return run_suppression(run_reference, (boxes, scores, labels), *settings, padded=False)
+
+
+@public
+def padded_nms(
+    boxes: Tensor,
+    scores: Tensor,
+    threshold: float,
+    max_kept: int,
+    *,
+    labels: Tensor | None = None,
+    metric: str | None = None,
+    fmt: str | None = None,
+    method: str = "greedy",
+    min_score: float | None = None,
+) -> Tensor:
+    """`boxloss.padded_nms` in plain PyTorch."""
+    settings = (threshold, metric, fmt, method, max_kept, min_score)
+    return run_suppression(run_reference, (boxes, scores, labels), *settings, padded=True)
 
 
 @public
