@@ -109,6 +109,15 @@ def test_negative_target(path, name):
         assert result.grad_pred.isnan().sum(1).tolist() == [0, 0, pred.shape[1]]
 
 
+def test_avg_factor_may_change_before_backward(path):
+    pred, target, factor = map(path.move, (*pairs("iou"), torch.tensor(4.0)))
+    expected = path.run("iou", pred.cpu(), target.cpu(), avg_factor=4).grad_pred
+    loss = path.api.iou(pred.requires_grad_(), target, avg_factor=factor)
+    factor.mul_(2)
+    for _ in range(2):
+        assert_same(torch.autograd.grad(loss, pred, retain_graph=True)[0].cpu(), expected)
+
+
 @each_kind
 def test_negative_avg_factor(path, name):
     boxes, factor = pairs(name), torch.tensor(-3.0)

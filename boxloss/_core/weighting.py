@@ -24,7 +24,7 @@ _LARGEST_COORDINATE = 1e7
 
 def factor_tensor(avg_factor: float | Tensor, pred: Tensor) -> Tensor:
     if isinstance(avg_factor, Tensor):
-        return avg_factor
+        return avg_factor.clone()  # a running normaliser may change in place before backward
     if (
         modes.is_traced()
     ):  # a product, since torch.compile would recompile torch.full for each value
