@@ -86,7 +86,7 @@ def test_encoding_and_enclosing_boxes():
     offsets = encode(boxes, cells, 7.0)
     assert offsets[:, 4].abs().max() <= torch.pi / 4
     assert boxloss.rotated_iou(decode(offsets, cells, 7.0), boxes) < 1e-5
-    corners = torch.tensor(np.array([dota.corners_of(box) for box in boxes.tolist()]))
+    corners = torch.tensor(np.array([dota.corners_of(box) for box in boxes.tolist()])).float()
     torch.testing.assert_close(enclosing(boxes)[:, 2:4], corners.amax(1) - corners.amin(1))
 
 

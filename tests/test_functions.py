@@ -33,10 +33,13 @@ def test_they_run_and_match_the_reference(device):
     assert_close(step(through_functions, device), step(through_reference, device))
 
 
+box_loss_backward = BoxLoss.backward  # torch.compile cannot trace a call through the class
+
+
 class Doubled(BoxLoss):
     @staticmethod
     def backward(ctx, incoming):
-        return BoxLoss.backward(ctx, 2 * incoming)
+        return box_loss_backward(ctx, 2 * incoming)
 
 
 @pytest.mark.parametrize("compiles", [False, True])
@@ -45,7 +48,7 @@ def test_the_backward_of_a_subclass_runs(device, compiles):
         return Doubled.apply(pred, target, None, None, SPEC)
 
     if compiles:
-        function = torch.compile(function, backend="aot_eager")
+        function = torch.compile(function, backend="aot_eager", fullgraph=True)
     value, *gradients = step(lambda *boxes: boxloss.reference.mkiou(*boxes, alpha=2.0), device)
     assert_close(step(function, device), (value, *(2 * it for it in gradients)))
 

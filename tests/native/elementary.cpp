@@ -8,7 +8,7 @@ namespace boxloss::BOXLOSS_TARGET {
 template <class T>
 void evaluate(const T* inputs, int count, T* out) {
   using V = Lanes<T>;
-  const AngleUnit<V> unit(Format::kRadians);
+  const AngleUnit<V> unit(kRadians);
   for (int i = 0; i < count; i += V::kCount) {
     const V x = quads::load_lanes(inputs + i);
     const auto axis = unit.axis(unit.tame(x));
