@@ -68,7 +68,7 @@ def _ours(case: Case) -> Call:
     if case.interface == "overlap":
         return partial(boxloss.overlap, metric=case.name, fmt=case.fmt)
     if case.interface == "module":
-        modules = {module.name: module for module in boxloss.nn.LossModule.__subclasses__()}
+        modules = {module().name: module for module in boxloss.nn.LossModule.__subclasses__()}
         return modules[case.name](**case.settings)
     loss = partial(getattr(boxloss, case.name), **case.settings)
 

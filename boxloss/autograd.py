@@ -34,8 +34,9 @@ def _forward(ctx: Any, op: Operator, spec: LossSpec, *inputs: Any) -> Any:
 
 
 def _backward(ctx: Any, *incoming: Tensor) -> Any:
-    needs, count = ctx.needs_input_grad, len(ctx.call[0].inputs)
-    return *router.backward(ctx, incoming, needs[:count]), *[None] * (len(needs) - count)
+    given, count = len(ctx.needs_input_grad), len(ctx.call[0].names)
+    needs = (*ctx.needs_input_grad, *[False] * count)[:count]
+    return (*router.backward(ctx, incoming, needs), *[None] * given)[:given]
 
 
 class _Function(torch.autograd.Function):
@@ -50,9 +51,11 @@ class _Function(torch.autograd.Function):
 
         A subclass never does, since that would pass over its `forward` and `backward`.
         """
-        op, spec, *inputs = cls._call(*arguments, **named)
-        if cls.__module__ != __name__ or (router.is_direct(spec, inputs) and not named):
+        if cls.__module__ != __name__:
             return super().apply(*arguments, **named)
+        op, spec, *inputs = cls._call(*arguments, **named)
+        if router.is_direct(spec, inputs) and not named:
+            return super().apply(*arguments)
         results = router.run(op, spec, *inputs)
         return tuple(results) if len(results) > 1 else results[0]
 

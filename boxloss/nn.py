@@ -16,14 +16,15 @@ from boxloss._runtime.pairs import run_loss
 class LossModule(nn.Module):
     """The base of the modules. Settings are attributes, and may be changed between calls."""
 
-    name: ClassVar[str]
+    _function: ClassVar[str]
     __prepare_scriptable__ = refuse_scripting
 
     reduction: str = "mean"
     loss_weight: float = 1.0
 
     def __post_init__(self) -> None:
-        super().__init__()
+        nn.Module.__init__(self)
+        self.name = self._function
         loss_spec(self.name, **self._settings())  # so that a bad one fails before the first step
         self.loss_weight = number("loss_weight", self.loss_weight)
 
@@ -49,7 +50,7 @@ class LossModule(nn.Module):
 class MKIoULoss(LossModule):
     """`boxloss.mkiou` as a module."""
 
-    name = "mkiou"
+    _function = "mkiou"
     fmt: str = "cxcywha"
     alpha: float = 3.0
     center_weight: float = 1.0
@@ -62,7 +63,7 @@ class MKIoULoss(LossModule):
 class GaussianAngleLoss(LossModule):
     """`boxloss.gaussian_angle` as a module."""
 
-    name = "gaussian_angle"
+    _function = "gaussian_angle"
     fmt: str = "cxcywha"
     ga_weight: float = 0.3
     ga_lambda: float = 3.0
@@ -72,7 +73,7 @@ class GaussianAngleLoss(LossModule):
 class KFIoULoss(LossModule):
     """`boxloss.kfiou` as a module."""
 
-    name = "kfiou"
+    _function = "kfiou"
     fmt: str = "cxcywha"
     transform: str = "none"
     center_weight: float = 1.0
@@ -85,7 +86,7 @@ class KFIoULoss(LossModule):
 class GWDLoss(LossModule):
     """`boxloss.gwd` as a module."""
 
-    name = "gwd"
+    _function = "gwd"
     fmt: str = "cxcywha"
     transform: str = "log1p"
     tau: float | None = None
@@ -98,7 +99,7 @@ class GWDLoss(LossModule):
 class KLDLoss(LossModule):
     """`boxloss.kld` as a module."""
 
-    name = "kld"
+    _function = "kld"
     fmt: str = "cxcywha"
     transform: str = "log1p"
     tau: float | None = 1.0
@@ -111,7 +112,7 @@ class KLDLoss(LossModule):
 class ProbIoULoss(LossModule):
     """`boxloss.probiou` as a module."""
 
-    name = "probiou"
+    _function = "probiou"
     fmt: str = "cxcywha"
     min_variance: float = 0.0
     ga_weight: float = 0.0
@@ -122,7 +123,7 @@ class ProbIoULoss(LossModule):
 class RotatedIoULoss(LossModule):
     """`boxloss.rotated_iou` as a module."""
 
-    name = "rotated_iou"
+    _function = "rotated_iou"
     fmt: str = "cxcywha"
     transform: str = "linear"
 
@@ -131,7 +132,7 @@ class RotatedIoULoss(LossModule):
 class RotatedGIoULoss(LossModule):
     """`boxloss.rotated_giou` as a module."""
 
-    name = "rotated_giou"
+    _function = "rotated_giou"
     fmt: str = "cxcywha"
 
 
@@ -139,7 +140,7 @@ class RotatedGIoULoss(LossModule):
 class RotatedDIoULoss(LossModule):
     """`boxloss.rotated_diou` as a module."""
 
-    name = "rotated_diou"
+    _function = "rotated_diou"
     fmt: str = "cxcywha"
 
 
@@ -147,7 +148,7 @@ class RotatedDIoULoss(LossModule):
 class CoIoULoss(LossModule):
     """`boxloss.coiou` as a module."""
 
-    name = "coiou"
+    _function = "coiou"
     fmt: str = "xyxy"
     alpha: float = 0.8
 
@@ -156,7 +157,7 @@ class CoIoULoss(LossModule):
 class IoULoss(LossModule):
     """`boxloss.iou` as a module."""
 
-    name = "iou"
+    _function = "iou"
     fmt: str = "xyxy"
 
 
@@ -164,7 +165,7 @@ class IoULoss(LossModule):
 class GIoULoss(LossModule):
     """`boxloss.giou` as a module."""
 
-    name = "giou"
+    _function = "giou"
     fmt: str = "xyxy"
 
 
@@ -172,7 +173,7 @@ class GIoULoss(LossModule):
 class DIoULoss(LossModule):
     """`boxloss.diou` as a module."""
 
-    name = "diou"
+    _function = "diou"
     fmt: str = "xyxy"
 
 
@@ -180,7 +181,7 @@ class DIoULoss(LossModule):
 class CIoULoss(LossModule):
     """`boxloss.ciou` as a module."""
 
-    name = "ciou"
+    _function = "ciou"
     fmt: str = "xyxy"
 
 
@@ -188,7 +189,7 @@ class CIoULoss(LossModule):
 class IoU3DLoss(LossModule):
     """`boxloss.iou3d` as a module."""
 
-    name = "iou3d"
+    _function = "iou3d"
     fmt: str = "center3d"
 
 
@@ -196,7 +197,7 @@ class IoU3DLoss(LossModule):
 class GIoU3DLoss(LossModule):
     """`boxloss.giou3d` as a module."""
 
-    name = "giou3d"
+    _function = "giou3d"
     fmt: str = "center3d"
 
 
@@ -204,7 +205,7 @@ class GIoU3DLoss(LossModule):
 class DIoU3DLoss(LossModule):
     """`boxloss.diou3d` as a module."""
 
-    name = "diou3d"
+    _function = "diou3d"
     fmt: str = "center3d"
 
 
@@ -212,5 +213,5 @@ class DIoU3DLoss(LossModule):
 class QuadIoULoss(LossModule):
     """`boxloss.quad_iou` as a module."""
 
-    name = "quad_iou"
+    _function = "quad_iou"
     fmt: str = "xyxyxyxy"

@@ -69,8 +69,17 @@ def test_they_work_under_torch_func_and_by_the_weight():
     assert_close(
         *(torch.func.grad(f)(pred, target) for f in (through_functions, through_reference))
     )
-    inputs = [it.requires_grad_() for it in (pred, torch.rand(3, dtype=torch.float64))]
+    inputs = [it.requires_grad_() for it in (pred, pred.new_ones(3) / 2, pred.new_tensor(2.0))]
     assert torch.autograd.gradgradcheck(
-        lambda p, w: BoxLoss.apply(p, target, w, None, SPEC), inputs
+        lambda p, *rest: BoxLoss.apply(p, target, *rest, SPEC), inputs
     )
-    assert torch.autograd.gradcheck(lambda p, w: BoxLoss.apply(p, target, w, None, SPEC), inputs)
+    assert torch.autograd.gradcheck(lambda p, *rest: BoxLoss.apply(p, target, *rest, SPEC), inputs)
+
+
+def test_a_subclass_may_have_arguments_of_its_own():
+    class Plain(BoxLoss):
+        @staticmethod
+        def forward(ctx, pred, target):
+            return BoxLoss.forward(ctx, pred, target, None, None, SPEC)
+
+    assert_close(step(Plain.apply), step(lambda *boxes: boxloss.reference.mkiou(*boxes, alpha=2.0)))

@@ -8,6 +8,7 @@ from torch.profiler import ProfilerActivity, profile
 
 import boxloss
 from boxloss._core import modes
+from boxloss._runtime import backends
 from tests.helpers import HOST_STREAM, assert_close, each_loss, pairs
 
 
@@ -38,6 +39,14 @@ def test_a_sum_over_more_blocks_than_a_block_has_threads(host_cuda_log, monkeypa
     monkeypatch.setattr(host_cuda_log, "multiprocessors", 9)
     pred, target = pairs("iou", 80_001)
     assert_close(boxloss.iou(pred, target), boxloss.reference.iou(pred, target))
+
+
+def test_the_scratch_fits_a_larger_card_than_the_current_one(host_cuda_log, monkeypatch):
+    sizes = []
+    for count in (1, 200):
+        monkeypatch.setattr(host_cuda_log, "multiprocessors", count)
+        sizes.append(backends.cpu.pair_scratch(10**8))
+    assert sizes[0] == sizes[1] > 200 * 32 * 16
 
 
 def test_a_failed_launch_raises(host_cuda_log):

@@ -335,6 +335,7 @@ def test_the_cuda_scratch_is_linear(host_cuda_log):
         assert backends.cpu.suppression_scratch(kernel_settings, 16, count) < 16 * count * per_box
 
 
+@pytest.mark.skipif(torch.__version__ < "2.8", reason="this PyTorch compiles again for each value")
 def test_compile_makes_one_operator_for_all_sizes_and_thresholds():
     graphs = []
 
@@ -350,6 +351,7 @@ def test_compile_makes_one_operator_for_all_sizes_and_thresholds():
     assert [target for target in graph if "boxloss" in target] == ["boxloss.nms.default"]
 
 
+@pytest.mark.skipif(torch.__version__ < "2.8", reason="this PyTorch breaks its graph at the length")
 def test_a_compiled_call_follows_its_settings(device):
     boxes, scores = (it.to(device).requires_grad_() for it in detections(60, "cxcywha"))
     compiled = torch.compile(boxloss.nms, backend="aot_eager", fullgraph=True)

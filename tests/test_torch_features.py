@@ -322,6 +322,12 @@ def test_export_after_a_boolean_mask(device, name, call):
         assert_same(step(program, *boxes, mask), step(Model(), *boxes, mask))
 
 
+@pytest.mark.skipif(torch.__version__ < "2.8", reason="this PyTorch wraps them in its own")
+def test_argument_errors_keep_their_type_under_compile():
+    with pytest.raises(ValueError, match="pred must have shape"):
+        torch.compile(lambda *boxes: boxloss.iou(*boxes), backend="eager")(*pairs("mkiou"))
+
+
 def test_a_traced_graph_checks_its_arguments_each_time(device):
     pred, target, weight = on(device, [*pairs("mkiou", 9), torch.rand(9)])
     graph = make_fx(lambda p, t, w: boxloss.mkiou(p, t, weight=w))(pred, target, weight)

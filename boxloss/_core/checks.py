@@ -58,9 +58,16 @@ def check_columns(name: str, shape: Sequence[int], fmt: str, least_dims: int = 1
         return
     expected = f"[..., {'N, ' * (least_dims - 1)}{columns}]"
     message = f"{name} must have shape {expected} for fmt={fmt!r}; got {list(shape)}"
-    for kind in KINDS:
-        if shape and shape[-1] == kind.columns != columns:
-            message += f". For {kind.name} boxes, use {kind.iou} or another call of their kind"
+    if shape and shape[-1] == 8 != columns and "xyxyxyxy" in KIND_OF[fmt].converts:
+        message += (
+            ". For four corners, call boxloss.convert, or pass fmt='xyxyxyxy' if both have them"
+        )
+    elif fmt == "xyxyxyxy":
+        message += ". boxloss.convert brings boxes into one format"
+    else:
+        for kind in KINDS:
+            if shape and shape[-1] == kind.columns != columns:
+                message += f". For {kind.name} boxes, use {kind.iou} or another call of their kind"
     raise ValueError(message)
 
 

@@ -20,7 +20,9 @@ _CAN_ASK_FOR_STATIC_VALUES = torch.__version__ >= "2.8"
 
 def constant_when_compiled(function: Function) -> Function:
     """What torch.compiler.assume_constant_result does, without importing the whole compiler."""
-    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    marked: Any = function
+    marked._dynamo_marked_constant = True
+    marked.__name__ = f"_boxloss_{marked.__name__}"  # torch 2.4 overwrites a global of this name
     return function
 
 
@@ -39,13 +41,23 @@ def in_forward_mode() -> bool:
     return forward_ad._current_level >= 0
 
 
-def is_varying(option: Any) -> bool:
-    """Whether torch.compile has made this number an input of its graph."""
-    if not (is_compiling() and isinstance(option, float) and _CAN_ASK_FOR_STATIC_VALUES):
-        return False
+def _is_static(number: Any) -> bool:
     from torch.fx.experimental.symbolic_shapes import has_static_value  # slow to import
 
-    return not has_static_value(option)
+    return has_static_value(number)
+
+
+def is_varying(option: Any) -> bool:
+    """Whether torch.compile has made this number an input of its graph."""
+    can_tell = is_compiling() and _CAN_ASK_FOR_STATIC_VALUES
+    return can_tell and isinstance(option, float) and not _is_static(option)
+
+
+def has_known_shapes(tensors: Sequence[Tensor]) -> bool:
+    """Whether comparing their sizes is sure to need neither a guard nor the data."""
+    if not (is_compiling() and _CAN_ASK_FOR_STATIC_VALUES):
+        return not is_traced()
+    return all(_is_static(size) for tensor in tensors for size in tensor.shape)
 
 
 def depends_on_data(*arguments: Any) -> bool:

@@ -9,7 +9,7 @@ from torch.compiler import is_compiling
 
 from boxloss._core.kinds import ROTATED, Kind
 from boxloss._core.options import choice
-from boxloss._core.table import TABLE, Record, loss_names, metric_names
+from boxloss._core.table import TABLE, Record, loss_names, metric_names, metrics_with
 
 REDUCTIONS = ("none", "sum", "mean")
 _TERMS = ("center_weight", "ga_weight")  # which a metric leaves out
@@ -99,7 +99,7 @@ def metric_spec(
     record = TABLE[choice("metric", metric, metric_names(pairwise))]
     given = {name: value for name, value in options.items() if value is not None}
     for name in given:
-        owners = [it.name for it in TABLE.values() if name in it.metric_options]
+        owners = metrics_with(name)
         if not owners:
             raise TypeError(f"no metric has an option {name!r}")
         if metric not in owners:

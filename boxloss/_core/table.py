@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from boxloss._core import modes
 from boxloss._core.kinds import ALIGNED, ROTATED, Kind
 from boxloss._core.options import Option
 
@@ -28,10 +29,17 @@ TABLE = {
 }
 
 
+@modes.constant_when_compiled  # so that a compiled call has no guards on the whole table
 def loss_names() -> tuple[str, ...]:
     return tuple(name for name, record in TABLE.items() if record.is_loss)
 
 
+@modes.constant_when_compiled
 def metric_names(pairwise: bool = False) -> tuple[str, ...]:
     chosen = (it for it in TABLE.values() if (it.is_pairwise if pairwise else it.is_metric))
     return tuple(record.name for record in chosen)
+
+
+@modes.constant_when_compiled
+def metrics_with(option: str) -> tuple[str, ...]:
+    return tuple(name for name, record in TABLE.items() if option in record.metric_options)

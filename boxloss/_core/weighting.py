@@ -24,7 +24,8 @@ _LARGEST_COORDINATE = 1e7
 
 def factor_tensor(avg_factor: float | Tensor, pred: Tensor) -> Tensor:
     if isinstance(avg_factor, Tensor):
-        return avg_factor.clone()  # a running normaliser may change in place before backward
+        # A running normaliser may change in place before backward.
+        return avg_factor if avg_factor.requires_grad else avg_factor.clone()
     if (
         modes.is_traced()
     ):  # a product, since torch.compile would recompile torch.full for each value
@@ -59,7 +60,7 @@ def raise_on_negative(
     lengths = " by ".join(f"{side:g}" for side in size[index].tolist())
     raise ValueError(
         f"target row {row} has a negative size: {target[index].tolist()} read as fmt={fmt!r} is "
-        f"{lengths}. Pass the fmt that your boxes are in, or give this row weight 0"
+        f"{lengths}. Pass the fmt that your boxes are in, or make this row padding with zeros"
     )
 
 

@@ -23,6 +23,7 @@ class Operator:
     integer_results = 0  # the last ones; `gradients` is given them after the inputs
 
     # Set by registry.register.
+    names: tuple[str, ...]  # of the inputs
     registered: Any
     gradient: "Operator"
 

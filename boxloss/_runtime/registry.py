@@ -55,6 +55,7 @@ def register(op: Described) -> Described:
     for key, function in (("CPU", _kernel), ("CUDA", _kernel), ("Autograd", _with_autograd)):
         library.impl(op.name, partial(function, op), key)
     torch.library.register_fake(f"boxloss::{op.name}", partial(_fake, op), lib=library)
+    op.names = tuple(name.rstrip("?") for name in op.inputs)
     op.registered = getattr(torch.ops.boxloss, op.name).default
     if op.differentiable:
         op.gradient = register(GradientOf(op))

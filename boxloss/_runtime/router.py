@@ -48,8 +48,7 @@ def run_reference(op: Operator, spec: Spec, *inputs: Any) -> Sequence[Tensor]:
 
 
 def _with_plain_boxes(route: Route, op: Operator, spec: Spec, *inputs: Any) -> Sequence[Tensor]:
-    names = list(op.inputs)
-    unwrapped = unwrap(spec, [names[i] for i in op.boxes], [inputs[i] for i in op.boxes])
+    unwrapped = unwrap(spec, [op.names[i] for i in op.boxes], [inputs[i] for i in op.boxes])
     if unwrapped is None:
         return route(op, spec, *inputs)
     plain = list(inputs)
@@ -77,11 +76,11 @@ def _needs_reference(op: Operator, first: Tensor) -> bool:
 def _run_indirectly(op: Operator, spec: Spec, *inputs: Any) -> Sequence[Tensor]:
     if is_direct(spec, inputs):  # now that the boxes are plain
         return run(op, spec, *inputs)
-    # A traced call is checked by its operator, which also knows sizes that depend on the data.
-    given = [it for it in inputs[1:] if it is not None]
-    tensors = all(isinstance(it, Tensor) for it in (inputs[0], *given))
+    given = [inputs[0], *[it for it in inputs[1:] if it is not None]]
+    tensors = all(isinstance(it, Tensor) for it in given)
     registered = tensors and not (_needs_reference(op, inputs[0]) or modes.in_transform())
-    if not (registered and modes.is_traced()):
+    # A registered operator checks too, but torch.compile wraps its errors in its own.
+    if not registered or modes.has_known_shapes(given):
         op.check(spec, *inputs)
     return _run_traceably(op, spec, inputs) if registered else _in_pytorch(op, spec, inputs)
 

@@ -18,6 +18,7 @@ namespace boxloss::BOXLOSS_TARGET {
 
 constexpr int kThreads = 256;  // per block, in every kernel
 constexpr int kWarp = 32;
+constexpr int kMostBlocks = 8192;  // in a grid
 
 // The second argument of __launch_bounds__. Left to choose, the assembler spills registers to fit
 // one more block. Four blocks leave a float32 thread 64 registers, three 80, and two 128.
@@ -49,7 +50,8 @@ inline int blocks_for(int64_t tiles) {
   check(cudaGetDevice(&device), "reading the current device");
   check(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device),
         "reading the multiprocessor count");
-  return int(lesser<int64_t>(tiles, kPerMultiprocessor * multiprocessors));
+  return int(
+      lesser<int64_t>(tiles, lesser(kPerMultiprocessor * multiprocessors, int(kMostBlocks))));
 }
 
 inline int blocks_for_rows(int64_t rows) { return blocks_for(divide_up<int64_t>(rows, kThreads)); }

@@ -47,7 +47,9 @@ BOXLOSS_INLINE Outcome<Lanes<T>, kColumns> evaluate(const PlannedPairs& call, in
 
 // As many blocks as leave each thread enough registers.
 template <class Kind, unsigned kBy>
-constexpr int kResident = kBy == Kind::kByBoth ? 1 : Kind::kCostly ? 2 : 3;
+constexpr int kResident = kBy == Kind::kByBoth ? 1
+                          : Kind::kCostly      ? 2
+                                               : 3;
 
 // A warp takes one run of rows at a time: 32 of them, unless it is to sum their gradients. Only the
 // kernel for both gradients can do that, which keeps the usual ones lean.
@@ -105,7 +107,10 @@ __global__ void __launch_bounds__(kThreads, resident_blocks<T>(kResident<typenam
 // A small sum takes one block, which spares the host a memset.
 static int blocks_for_sum(int64_t rows) { return rows <= 4 * kThreads ? 1 : blocks_for_rows(rows); }
 
-int64_t pair_scratch(int64_t rows) { return scratch_bytes(blocks_for_sum(rows)); }
+// Enough for any card, since the one that will run the call may not be current yet.
+int64_t pair_scratch(int64_t rows) {
+  return scratch_bytes(int(lesser<int64_t>(rows / kThreads + 1, kMostBlocks)));
+}
 
 template <class T>
 static void launch_pairs(const PairCall& call, int64_t stream) {
