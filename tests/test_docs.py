@@ -14,6 +14,7 @@ def test_readme():
 def test_api():
     page = run_page("docs/api.md")
     assert page["best_object"].shape == (2, 1000, 1)
+    assert 0.9 < page["filled"] < 1
     assert page["candidates"].shape == (2, 30, 9)
     assert page["pred"].grad.isfinite().all()
 

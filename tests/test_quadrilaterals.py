@@ -18,6 +18,7 @@ SHAPES = {  # within a box of 1 by 1
     "trapezium": [(0, 0), (1, 0), (0.75, 1), (0.25, 1)],
     "triangle": [(0, 0), (1, 0), (1, 0), (0, 1)],
     "dart": [(0, 0), (1, 0.5), (0, 1), (0.5, 0.5)],
+    "hairline dart": [(0, 0), (1, 0.5), (0, 1), (0.999, 0.5)],
     "crossing": [(0, 0), (1, 1), (1, 0), (0, 1)],
 }
 SQUARE = torch.tensor([0.0, 0, 8, 0, 8, 8, 0, 8])
@@ -63,6 +64,19 @@ def test_any_four_points(path, cells):
     for dtype, tolerance in ((torch.float32, 1e-5), (torch.float64, 1e-12)):
         ours = path.call("overlap", pred.to(dtype), target.to(dtype), "quad_iou")
         torch.testing.assert_close(ours.double(), expected, rtol=0, atol=tolerance)
+
+
+@pytest.mark.parametrize("arm", [0.2, 0.1, 1e-2, 1e-4])
+def test_darts_that_fill_little_of_their_hull(path, arm):
+    def darts(spread):
+        shapes = torch.tensor([(0, 0), (1, 0.5), (0, 1), (1 - arm, 0.5)])
+        shapes = (shapes + spread * torch.randn(40, 4, 2)).tolist()
+        return torch.tensor([placed(it, 3, 1, 9, 7, angle) for angle, it in enumerate(shapes)])
+
+    pred, target = darts(arm / 5), darts(0)
+    ours = path.call("overlap", pred, target, "quad_iou")
+    torch.testing.assert_close(ours.double(), exact(pred, target), rtol=0, atol=1e-5)
+    assert_same(path.call("pairwise", pred, target, "quad_iou").diagonal(), ours)
 
 
 def test_gradcheck_on_concave_crossing_and_unturned_corners(path):

@@ -13,8 +13,17 @@
 
 namespace boxloss::BOXLOSS_TARGET {
 
+constexpr double kMinArea = kMinSide * kMinSide;  // of a union
 constexpr int kCorners = 4;
 constexpr int next_corner(int corner) { return (corner + 1) % kCorners; }
+
+// Drops the first entry and appends one. A loop can then take each in turn from a fixed register.
+template <class V>
+BOXLOSS_INLINE void shift_in(V (&entries)[kCorners], V last) {
+  BOXLOSS_UNROLL
+  for (int i = 1; i < kCorners; ++i) entries[i - 1] = entries[i];
+  entries[kCorners - 1] = last;
+}
 
 template <class V>
 struct Outline {
@@ -35,6 +44,12 @@ struct Outline {
             max(max(x[0], x[1]), max(x[2], x[3])), max(max(y[0], y[1]), max(y[2], y[3]))};
   }
 
+  // Starts it from its next corner.
+  BOXLOSS_INLINE void advance() {
+    shift_in(x, x[0]);
+    shift_in(y, y[0]);
+  }
+
   BOXLOSS_INLINE void swap_where(typename V::Mask mask, int a, int b) {
     const Point<V> first{x[a], y[a]};
     x[a] = select(mask, x[b], x[a]);
@@ -44,13 +59,17 @@ struct Outline {
   }
 };
 
-// Drops the first entry and appends one. A loop can then take each in turn from a fixed register.
+// How far one edge lies above another, from the gaps at the two ends of a range in x.
 template <class V>
-BOXLOSS_INLINE void shift_in(V (&entries)[kCorners], V last) {
-  BOXLOSS_UNROLL
-  for (int i = 1; i < kCorners; ++i) entries[i - 1] = entries[i];
-  entries[kCorners - 1] = last;
-}
+struct Gap {
+  V above;    // twice its mean over the covered part
+  V covered;  // the share of the range where it is above; edges that coincide count half
+
+  BOXLOSS_INLINE Gap(V first, V last) : above(max(first, 0) + max(last, 0)) {
+    const V both = abs(first) + abs(last);
+    covered = select(both > 0, above / both, 0.5);
+  }
+};
 
 // An outline with what rounding took from each x. Where two edges nearly coincide, that decides
 // where they cross.
@@ -84,9 +103,8 @@ struct Cut {
     BOXLOSS_KEEP_LOOP
     for (int i = 0; i < kCorners; ++i) {
       add_first_edge(own, other, per_run);
-      shift_in(own.x, own.x[0]);
+      own.advance();
       shift_in(own.x_rest, own.x_rest[0]);
-      shift_in(own.y, own.y[0]);
     }
   }
 
@@ -128,11 +146,10 @@ struct Cut {
       const int k = next_corner(j);
       const V first = fma(clamp(-step[j].x * per_run[j], 0, 1), other.edge(j).y, step[j].y);
       const V last = fma(clamp(step[k].x * per_run[j], 0, 1), -other.edge(j).y, step[k].y);
-      const V above = max(first, 0) + max(last, 0), both = abs(first) + abs(last);
-      const V covered = select(both > 0, above / both, 0.5);  // edges that coincide count half
-      twice_area = fma((x[k] - x[j]) * covered, above, twice_area);
+      const Gap<V> gap(first, last);
+      twice_area = fma((x[k] - x[j]) * gap.covered, gap.above, twice_area);
 
-      const V span = place[k] - place[j], length = span * covered;
+      const V span = place[k] - place[j], length = span * gap.covered;
       const V lean = select(first == last, 0, times_sign(span - length, last - first));
       share = share + length;
       twice_moment = fma(length, place[j] + place[k] + lean, twice_moment);

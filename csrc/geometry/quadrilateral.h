@@ -1,7 +1,7 @@
 // A pair of quadrilaterals, sheared so that their longest diagonal is upright.
 #pragma once
 
-#include "geometry/outline.h"
+#include "geometry/hairline.h"
 #include "math/twofold.h"
 
 namespace boxloss::BOXLOSS_TARGET {
@@ -54,7 +54,8 @@ struct Quadrilateral {
     FineOutline<V> pred, target;
     Frame<V> frame;
     V pred_order, target_order;
-    V regrowth;  // 1 / the target's longer extent if the prediction is a point, else 0
+    V known_iou;  // where it is not negative
+    V regrowth;   // 1 / the target's longer extent if the prediction is a point, else 0
     typename V::Mask identical, apart, no_area, padding;
   };
 
@@ -103,6 +104,13 @@ struct Quadrilateral {
 
   template <class V>
   static BOXLOSS_INLINE Values<V> relate(const Box<V>& pred, const Box<V>& target, Format) {
+    V known_iou = -1;
+    if constexpr (!V::kWide) {
+      const auto hairline = is_hairline(pred) | is_hairline(target);
+      if (__builtin_expect(any(hairline), 0)) {
+        known_iou = select(hairline, iou_in_float64(pred.outline, target.outline), -1);
+      }
+    }
     const Segment<V> diagonal = longest_diagonal(target.outline, pred.outline);
     const Frame<V> frame = Frame<V>::along(diagonal.step);
     const Point<V> origin = frame.turn(diagonal.start);
@@ -111,10 +119,12 @@ struct Quadrilateral {
                      seen_from(origin, frame, target.outline), frame, pred.order, target.order};
     values.apart =
         max(max(a.left - b.right, b.left - a.right), max(a.top - b.bottom, b.top - a.bottom)) >= 0;
+    values.known_iou = select(values.apart, 0, known_iou);
     values.padding = target.area == 0;
     values.no_area = values.padding | (pred.area == 0);
     if (__builtin_expect(any((a.left == b.left) & (a.bottom == b.bottom)), 0)) {
       values.identical = same_corners(pred.outline, target.outline);
+      values.known_iou = select(values.identical, 1, values.known_iou);
     }
     if (may_be_degenerate(values)) {
       const V longer = max(max(b.right - b.left, b.bottom - b.top), kMinSide);
@@ -256,6 +266,16 @@ struct Quadrilateral {
                   select(max(first, last) > 0, V(kLastTwo), kMiddleTwo), kAsGiven);
   }
 
+  // Of two neighbouring corners, one is a dart's tip or its dent, and spans most of its hull.
+  template <class V>
+  static BOXLOSS_INLINE typename V::Mask is_hairline(const Box<V>& box) {
+    const auto at = [&](int i) {
+      const Point<V> in = box.outline.edge(i), out = box.outline.edge(i + 1);
+      return abs(fma(in.x, out.y, -(in.y * out.x)));
+    };
+    return (box.area > 0) & (max(at(0), at(1)) > 16 * box.area);
+  }
+
   template <class V>
   struct Segment {
     Point<V> start, step;
@@ -299,8 +319,7 @@ struct Quadrilateral {
     for (int start = 0; start < kCorners; ++start) {
       const auto same = [&](int i) { return (a.x[i] == b.x[i]) & (a.y[i] == b.y[i]); };
       found = found | (same(0) & same(1) & same(2) & same(3));
-      shift_in(a.x, a.x[0]);
-      shift_in(a.y, a.y[0]);
+      a.advance();
     }
     return found;
   }

@@ -3,13 +3,9 @@
 #pragma once
 
 #include "losses/loss.h"
+#include "math/widening.h"
 
 namespace boxloss::BOXLOSS_TARGET {
-
-template <class T, int kCount>
-struct Numbers {
-  T at[kCount];
-};
 
 template <class L, unsigned kBy, class V>
 BOXLOSS_RARE Dual<V, kBy> formula_in_float64(V x, V y, V w, V h, V target_w, V target_h, V cos,
@@ -26,18 +22,13 @@ BOXLOSS_RARE Dual<V, kBy> formula_in_float64(V x, V y, V w, V h, V target_w, V t
   Numbers<float, kParts * V::kCount> result;
   BOXLOSS_KEEP_LOOP
   for (int first = 0; first < V::kCount; first += Wide::kCount) {
-    const auto wide = [first](V narrow) {
-      const auto from = bit_cast<Numbers<float, V::kCount>>(narrow);
-      Numbers<double, Wide::kCount> to;
-      for (int lane = 0; lane < Wide::kCount; ++lane) to.at[lane] = from.at[first + lane];
-      return bit_cast<Wide>(to);
-    };
-    const Rotated::Values<Wide> widened{
+    const auto wide = [first](V narrow) { return widened(narrow, first); };
+    const Rotated::Values<Wide> values{
         {wide(x), wide(y), wide(w), wide(h), wide(target_w), wide(target_h), {}},
         {wide(cos), wide(sin)},
         {0, 0},
         {}};
-    const Rotated::Pair<Wide, kBy> pair(widened);
+    const Rotated::Pair<Wide, kBy> pair(values);
     const auto parts = bit_cast<Numbers<double, kParts * Wide::kCount>>(
         widen<kBy>(L::formula(pair, bit_cast<typename L::template Options<double>>(settings))));
     BOXLOSS_UNROLL
@@ -52,11 +43,15 @@ BOXLOSS_RARE Dual<V, kBy> formula_in_float64(V x, V y, V w, V h, V target_w, V t
 
 // Replaces the lanes of `loss` that have diverged.
 template <class L, class V, unsigned kBy, class Options>
-BOXLOSS_INLINE void redo_in_float64(const Rotated::Values<V>& v, const Options& options, Dual<V, kBy>& loss) {
+BOXLOSS_INLINE void redo_in_float64(const Rotated::Values<V>& v, const Options& options,
+                                    Dual<V, kBy>& loss) {
   const V longest = max(max(v.w, v.h), max(v.target_w, v.target_h));
   const auto diverged = max(max(abs(v.x), abs(v.y)), longest) > 3e7;
   if (__builtin_expect(!any(diverged), 1)) return;
-  loss = select(diverged, formula_in_float64<L, kBy>(v.x, v.y, v.w, v.h, v.target_w, v.target_h, v.turn.cos, v.turn.sin, options), loss);
+  loss = select(diverged,
+                formula_in_float64<L, kBy>(v.x, v.y, v.w, v.h, v.target_w, v.target_h, v.turn.cos,
+                                           v.turn.sin, options),
+                loss);
 }
 
 }  // namespace boxloss::BOXLOSS_TARGET
