@@ -58,7 +58,7 @@ class Evaluator {
 
   // The overlap of two boxes, with its rules applied.
   BOXLOSS_INLINE V similarity(const Box& a, const Box& b) const {
-    const auto pairs = Prepared<Kind, V>::of(a, b, format_);
+    auto pairs = Prepared<Kind, V>::of(a, b, format_);  // GCC would keep a const one in memory
     auto loss = raw<kByNothing>(pairs);
     redo_diverged(pairs, loss);
     V value = (L::kIsSimilarity ? -loss.value : 1 - loss.value) + pairs.poison;
