@@ -23,7 +23,7 @@ from typing import NamedTuple
 import torch
 
 ROOT = Path(__file__).resolve().parents[1]
-TOPICS = ("layouts", "overlaps", "blocks", "matrix_gradients", "points", "suppression")
+TOPICS = ("layouts", "overlaps", "blocks", "matrix_gradients", "points", "suppression", "assign")
 DRIVER_TESTS = " ".join(f"tests/test_{topic}.py" for topic in TOPICS)
 SANITIZED = f"-m pytest -qx -m gpu {DRIVER_TESTS} -k 'sizes or turns or strides or matrix_forms'"
 HEADLINE = ("mkiou", "coiou"), "256 4096 1048576 16777216"

@@ -5,7 +5,7 @@ import pkgutil
 # In a checkout, this folder shadows the installed package; the compiled module is found there.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
-from boxloss import autograd, losses, nn, reference
+from boxloss import assign, autograd, losses, nn, reference
 from boxloss._runtime import stored as _stored  # noqa: F401  (exported programs need it)
 from boxloss.formats import convert
 from boxloss.gaussians import kalman_covariance, to_gaussian
@@ -17,6 +17,7 @@ from boxloss.suppression import nms, padded_nms
 __version__ = "0.1.0"
 
 __all__ = [
+    "assign",
     "autograd",
     "convert",
     "kalman_covariance",

@@ -2,6 +2,7 @@
 // that they compile side by side, and a table collects them.
 #pragma once
 
+#include "assign/call.h"
 #include "call.h"
 #include "math/target.h"
 #include "points_call.h"
@@ -18,6 +19,8 @@
   X(void, suppress, (const SuppressionCall&, Launch))               \
   X(int64_t, suppression_scratch, (const SuppressionCall&, Launch)) \
   X(void, pairwise, (const MatrixCall&, Launch))                    \
+  X(bool, assign, (const AssignCall&, Launch))                      \
+  X(int64_t, assign_scratch, (const AssignCall&, Launch))           \
   X(void, top_overlaps, (const TopCall&, Launch))                   \
   X(int64_t, top_scratch, (const TopCall&))
 

@@ -21,6 +21,10 @@ struct Bounds {
 
   static BOXLOSS_INLINE Bounds of_point(V x, V y) { return {x, y, x, y}; }
 
+  // These two are for bounds that are the same in every lane.
+  BOXLOSS_INLINE bool is_nowhere() const { return any(low_x > high_x); }
+  BOXLOSS_INLINE bool is_everywhere() const { return any(low_x == everywhere().low_x); }
+
   // Touching counts, so that rounding the edges cannot part two boxes that meet.
   BOXLOSS_INLINE auto meets(const Bounds& other) const {
     return (low_x <= other.high_x) & (other.low_x <= high_x) & (low_y <= other.high_y) &
@@ -30,6 +34,10 @@ struct Bounds {
   BOXLOSS_INLINE Bounds joined(const Bounds& other) const {
     return {min(low_x, other.low_x), min(low_y, other.low_y), max(high_x, other.high_x),
             max(high_y, other.high_y)};
+  }
+
+  BOXLOSS_INLINE Bounds grown(V margin) const {
+    return {low_x - margin, low_y - margin, high_x + margin, high_y + margin};
   }
 
   // Never above that of a point inside, however the two are rounded.

@@ -1,4 +1,5 @@
 // boxloss._C: turns tensors into the calls of call.h.
+#include "binding/assign.h"
 #include "binding/blocks.h"
 #include "binding/matrices.h"
 #include "binding/openmp.h"
@@ -52,6 +53,7 @@ PYBIND11_MODULE(_C, module) {
   bind_suppression(backend);
   bind_points(backend);
   bind_matrices(backend);
+  bind_assign(backend);
 
   module.attr("losses") = describe_losses(BOXLOSS_TARGET::Losses{});
   module.attr("cpu_backends") = cpu_backends();

@@ -2,26 +2,42 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 
 #include "math/target.h"
 
 namespace boxloss::BOXLOSS_TARGET {
 
-template <class T>
+template <class T, class Index = int64_t>
 class Ranking {
  public:
-  BOXLOSS_INLINE Ranking(T* values, int64_t* indices, int64_t k)
+  static constexpr Index kEmpty = std::numeric_limits<Index>::max();
+
+  struct Entry {
+    T value;
+    Index index;
+  };
+
+  // Ties go to the lower index, and NaN comes last.
+  static BOXLOSS_INLINE bool below(Entry a, Entry b) {
+    const bool a_is_nan = a.value != a.value, b_is_nan = b.value != b.value;
+    if (a_is_nan != b_is_nan) return a_is_nan;
+    return a.value < b.value || (!(a.value > b.value) && a.index > b.index);
+  }
+
+  BOXLOSS_INLINE Ranking(T* values, Index* indices, int64_t k)
       : values_(values), indices_(indices), k_(k) {}
 
   // Fills the places with entries that rank below any real one, even a NaN.
   BOXLOSS_INLINE void clear() {
-    for (int64_t place = 0; place < k_; ++place) put(place, {T(__builtin_nanf("")), INT64_MAX});
+    for (int64_t place = 0; place < k_; ++place) put(place, {T(__builtin_nanf("")), kEmpty});
   }
 
   // A later index whose value is at most this cannot enter. NaN while anything may.
   BOXLOSS_INLINE T threshold() const { return values_[0]; }
+  BOXLOSS_INLINE Entry worst() const { return at(0); }
 
-  BOXLOSS_INLINE void offer(T value, int64_t index) {
+  BOXLOSS_INLINE void offer(T value, Index index) {
     if (below(at(0), {value, index})) sink({value, index}, k_);
   }
 
@@ -35,18 +51,6 @@ class Ranking {
   }
 
  private:
-  struct Entry {
-    T value;
-    int64_t index;
-  };
-
-  // Ties go to the lower index, and NaN comes last.
-  static BOXLOSS_INLINE bool below(Entry a, Entry b) {
-    const bool a_is_nan = a.value != a.value, b_is_nan = b.value != b.value;
-    if (a_is_nan != b_is_nan) return a_is_nan;
-    return a.value < b.value || (!(a.value > b.value) && a.index > b.index);
-  }
-
   BOXLOSS_INLINE Entry at(int64_t place) const { return {values_[place], indices_[place]}; }
   BOXLOSS_INLINE void put(int64_t place, Entry entry) {
     values_[place] = entry.value;
@@ -66,7 +70,7 @@ class Ranking {
   }
 
   T* values_;
-  int64_t* indices_;
+  Index* indices_;
   int64_t k_;
 };
 

@@ -36,3 +36,9 @@ def test_training_loop():
             "OneRank", (), {"all_reduce": lambda _: None, "get_world_size": lambda: 1}
         )
         assert_close(page["box_loss"](pred, target, positive), expected)
+
+
+def test_assignment():
+    page = run_page("docs/assignment.md")
+    assert 0 < page["loss"] < 0.5
+    assert page["score_targets"].amax(1).nonzero().tolist() == [[0, 3], [0, 17], [1, 5]]

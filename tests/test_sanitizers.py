@@ -61,6 +61,13 @@ def test_points_and_suppression_are_clean(sanitizer):
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-5000:]
 
 
+@pytest.mark.parametrize("sanitizer", RUNTIMES)
+def test_assigners_are_clean(sanitizer):
+    selection = "host_cuda and (sizes or strides or settings or ties or bad or float64)"
+    result = run_under(sanitizer, f"host_cuda_{sanitizer}", "tests/test_assign.py", "-k", selection)
+    assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-5000:]
+
+
 @pytest.mark.parametrize(
     ("bug", "sanitizer", "report"),
     [

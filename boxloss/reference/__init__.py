@@ -20,6 +20,7 @@ from boxloss._runtime.points import POINTS_IN_BOXES
 from boxloss._runtime.router import run_reference
 from boxloss._runtime.suppression import run_suppression
 from boxloss.formats import convert as convert
+from boxloss.reference import assign as assign
 
 
 def _twin(name: str) -> Any:

@@ -23,7 +23,11 @@ struct BoxTile {
   void read(const Input& input, RowRange range, Format format) {
     Tile<T> tile;
     load(input, range, tile);
-    count = range.count;
+    read(tile, range.count, format);
+  }
+
+  void read(const Tile<T>& tile, int rows, Format format) {
+    count = rows;
     const Denormals kept(Denormals::kKeep);
     for (int row = 0; row < count; row += V::kCount) {
       V columns[Kind::kColumns];
@@ -35,6 +39,18 @@ struct BoxTile {
 
   BOXLOSS_INLINE T field(unsigned row, int index) const {
     return fields[row / V::kCount][index][row % V::kCount];
+  }
+
+  // Copies one box from another tile.
+  BOXLOSS_INLINE void put(unsigned row, const BoxTile& from, unsigned from_row) {
+    const unsigned entry = row / V::kCount, lane = row % V::kCount;
+    BOXLOSS_UNROLL
+    for (int i = 0; i < kFields; ++i) fields[entry][i][lane] = from.field(from_row, i);
+    const Extent<V> extent = from.spread_extent(from_row);
+    extents[entry].left.real[lane] = extent.left.real[0];
+    extents[entry].top.real[lane] = extent.top.real[0];
+    extents[entry].right.real[lane] = extent.right.real[0];
+    extents[entry].bottom.real[lane] = extent.bottom.real[0];
   }
 
   // One box in every lane.
@@ -86,10 +102,16 @@ struct BoxTile {
   }
 };
 
-// Writes the overlap of a[i] and b[j] to out[i * pitch + j].
+// Where the overlap of a[i] and b[j] goes: to i * a + j * b. One of the two is 1.
+struct Steps {
+  int64_t a, b;
+
+  Steps(int64_t a, int64_t b = 1) : a(a), b(b) {}
+};
+
 template <class Kind, class T>
 using OverlapKernel = void (*)(const Formula&, const BoxTile<Kind, T>& a, const BoxTile<Kind, T>& b,
-                               T* out, int64_t pitch);
+                               T* out, Steps steps);
 
 // A metric's OverlapKernel, for its kind of box and the launch's precision.
 using AnyOverlapKernel = void (*)();

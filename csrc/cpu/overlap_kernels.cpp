@@ -7,28 +7,30 @@
 namespace boxloss::BOXLOSS_TARGET {
 namespace {
 
-// The lanes run along b, unless they would mostly be empty there.
+// The lanes run along the side whose overlaps are adjacent, unless they would mostly be empty.
 template <class T>
-constexpr bool lanes_along_b(int a_count, int b_count) {
+bool lanes_along_b(int a_count, int b_count, Steps steps) {
   constexpr int kLanes = Lanes<T>::kCount;
-  return a_count * divide_up(b_count, kLanes) <= 2 * b_count * divide_up(a_count, kLanes);
+  const int along_b = a_count * divide_up(b_count, kLanes);
+  const int along_a = b_count * divide_up(a_count, kLanes);
+  return steps.b == 1 ? along_b <= 2 * along_a : 2 * along_b < along_a;
 }
 
 template <class L, class T, class Boxes = BoxTile<typename L::Kind, T>>
 __attribute__((flatten, noinline)) void every_overlap(const Formula& formula, const Boxes& a,
-                                                      const Boxes& b, T* out, int64_t pitch) {
+                                                      const Boxes& b, T* out, Steps steps) {
   using V = Lanes<T>;
   const Evaluator<L, T> evaluator(formula);
-  const bool along_b = lanes_along_b<T>(a.count, b.count);
+  const bool along_b = lanes_along_b<T>(a.count, b.count, steps);
   const Boxes &outer = along_b ? a : b, &inner = along_b ? b : a;
-  const int64_t outer_step = along_b ? pitch : 1, inner_step = along_b ? 1 : pitch;
+  const int64_t outer_step = along_b ? steps.a : steps.b, inner_step = along_b ? steps.b : steps.a;
   for (int i = 0; i < outer.count; ++i) {
     const auto one = outer.spread(i);
     const auto *from_a = along_b ? &one : a.boxes, *from_b = along_b ? b.boxes : &one;
     for (int j = 0; j < inner.count; j += V::kCount, from_a += !along_b, from_b += along_b) {
       const V values = evaluator.similarity(*from_a, *from_b);
       T* to = out + i * outer_step + j * inner_step;
-      if (along_b && j + V::kCount <= inner.count) {
+      if (inner_step == 1 && j + V::kCount <= inner.count) {
         quads::store_lanes(to, values);
       } else {
         const int lanes = lesser(V::kCount, inner.count - j);
@@ -41,10 +43,10 @@ __attribute__((flatten, noinline)) void every_overlap(const Formula& formula, co
 // For metrics that are 0 between far boxes: lists the near pairs, and evaluates only those.
 template <class L, class T, class Boxes = BoxTile<typename L::Kind, T>>
 __attribute__((flatten)) void near_overlaps(const Formula& formula, const Boxes& a, const Boxes& b,
-                                            T* out, int64_t pitch) {
+                                            T* out, Steps steps) {
   using V = Lanes<T>;
   uint8_t a_rows[kTileRows * kTileRows + V::kCount], b_rows[kTileRows * kTileRows + V::kCount];
-  const bool along_b = lanes_along_b<T>(a.count, b.count);
+  const bool along_b = lanes_along_b<T>(a.count, b.count, steps);
   const Boxes &outer = along_b ? a : b, &inner = along_b ? b : a;
   uint8_t *outer_rows = along_b ? a_rows : b_rows, *inner_rows = along_b ? b_rows : a_rows;
   int near = 0;
@@ -63,11 +65,13 @@ __attribute__((flatten)) void near_overlaps(const Formula& formula, const Boxes&
       }
     }
   }
-  if (2 * near > a.count * b.count) return every_overlap<L, T>(formula, a, b, out, pitch);
+  if (2 * near > a.count * b.count) return every_overlap<L, T>(formula, a, b, out, steps);
 
-  const int runs = pitch == b.count ? 1 : a.count;
+  const int lines = steps.b == 1 ? a.count : b.count;
+  const int64_t pitch = steps.b == 1 ? steps.a : steps.b;
+  const int runs = pitch * lines == a.count * b.count ? 1 : lines;
   for (int i = 0; i < runs; ++i) {
-    __builtin_memset(out + i * pitch, 0, a.count / runs * b.count * sizeof(T));
+    __builtin_memset(out + i * pitch, 0, a.count * b.count / runs * sizeof(T));
   }
   __builtin_memset(a_rows + near, 0, V::kCount);
   __builtin_memset(b_rows + near, 0, V::kCount);
@@ -75,7 +79,7 @@ __attribute__((flatten)) void near_overlaps(const Formula& formula, const Boxes&
   for (int first = 0; first < near; first += V::kCount) {
     const V values = evaluator.similarity(a.pick(a_rows + first), b.pick(b_rows + first));
     for (int lane = 0; lane < lesser(V::kCount, near - first); ++lane) {
-      out[a_rows[first + lane] * pitch + b_rows[first + lane]] = values.real[lane];
+      out[a_rows[first + lane] * steps.a + b_rows[first + lane] * steps.b] = values.real[lane];
     }
   }
 }

@@ -1,64 +1,168 @@
-// Drives top_overlaps over tiles of boxes.
+// Drives top_overlaps. One side is cut into tiles of neighbours, and each tile meets only the near
+// boxes of the other. The pairs that are skipped have overlap 0, and ties go to the lower index, so
+// none of them could enter a ranking that has seen the first k boxes of `b`.
 #include "backend.h"
-#include "cpu/box_tile.h"
-#include "cpu/threads.h"
+#include "cpu/lane_ranking.h"
+#include "cpu/pages.h"
 #include "ranking.h"
 
 namespace boxloss::BOXLOSS_TARGET {
 namespace {
 
-constexpr int64_t kMostRows = 64;  // of `a`, for one task
+constexpr int64_t kMostShare = 4096;  // rows of `a` for one task, when `b` is in tiles
 
-// `values` is readable up to a whole register past `count`.
 template <class T>
-BOXLOSS_INLINE void offer_row(Ranking<T> ranking, const T* values, int count, int64_t first_index) {
+Ranking<T> ranking_of(const TopCall& call, int64_t row) {
+  return {static_cast<T*>(call.values.data) + row * call.k, call.indices + row * call.k, call.k};
+}
+
+template <class T>
+__attribute__((noinline)) void write_tile(const TopCall& call, const LaneRanking<T>& ranking,
+                                          int64_t set, const OrderedRows& a, int64_t first,
+                                          int count) {
+  constexpr int kAhead = 12;
+  const int k = int(call.k);
+  T* values = static_cast<T*>(call.values.data) + set * call.a_rows * k;
+  int64_t* indices = call.indices + set * call.a_rows * k;
+  for (int i = -kAhead; i < count; ++i) {
+    // Sorted rows lie all over memory.
+    const int64_t later = a[first + lesser(i + kAhead, count - 1)] * k;
+    for (int place : {0, k - 1}) {
+      __builtin_prefetch(values + later + place, 1);
+      __builtin_prefetch(indices + later + place, 1);
+    }
+    if (i < 0) continue;
+    const int64_t offset = a[first + i] * k;
+    BOXLOSS_KEEP_LOOP
+    for (int place = 0; place < k; ++place) {
+      values[offset + place] = ranking.value(i, place);
+      indices[offset + place] = ranking.index(i, place);
+    }
+  }
+}
+
+// Offers a tile of `b` to the rankings of the near rows of `a`, which count from `origin`.
+template <class T>
+__attribute__((noinline)) void offer_tile(const TopCall& call, const Overlaps<T>& overlaps,
+                                          int64_t origin, const OrderedRows& b, int64_t first,
+                                          int count) {
   using V = Lanes<T>;
-  for (int j = 0; j < count; j += V::kCount) {
-    const auto candidates = !(quads::load_lanes(values + j) <= ranking.threshold());
-    for (unsigned bits = native::lane_bits(candidates); bits; bits &= bits - 1) {
-      const int found = j + __builtin_ctz(bits);
-      if (found < count) ranking.offer(values[found], first_index + found);
+  for (int near = 0; near < overlaps.near_count; ++near) {
+    Ranking<T> ranking = ranking_of<T>(call, origin + overlaps.near_rows[near]);
+    for (int j = 0; j < count; j += V::kCount) {
+      // Once `b` is sorted, a later box may have the lower index, and so win a tie above 0.
+      const V values = overlaps.get(near, j), threshold = ranking.threshold();
+      const auto enters = b.order ? (values >= threshold) & (values > 0) : !(values <= threshold);
+      for_each_bit(native::lane_bits(enters), [&](int lane) {
+        if (j + lane < count) ranking.offer(overlaps.values[near][j + lane], b[first + j + lane]);
+      });
     }
   }
 }
 
 template <class Kind, class T>
-void top_overlaps_as(const TopCall& call, Launch launch) {
-  const auto kernel = OverlapKernel<Kind, T>(overlap_kernel(call.formula, launch));
-  // When `a` is the short side, its tiles shrink until every thread has some.
-  const int64_t share = divide_up(call.batches * call.a_rows, 2 * launch.queue);
-  const Tiling a_tiles(call.a_rows, lesser(kMostRows, share)), b_tiles(call.b_rows, kTileRows);
+class Search {
+ public:
+  Search(const TopCall& call, Launch launch)
+      : call_(call),
+        kernel_(overlap_kernel(call.formula, launch)),
+        culls_(MetricFacts(call.formula).zero_when_apart),
+        threads_(threads_for(call, launch)),
+        watch_(launch) {}
 
-  Watch watch(launch);
-  run_tasks(call.batches * a_tiles.count, threads_for(call, launch), watch, [&](int64_t task) {
-    const int64_t batch = task / a_tiles.count;
-    const RowRange a_range = a_tiles.range(batch, task % a_tiles.count);
-    const auto ranking = [&](int row) {
-      const int64_t offset = (a_range.first + row) * call.k;
-      return Ranking<T>(static_cast<T*>(call.values.data) + offset, call.indices + offset, call.k);
-    };
-    BoxTile<Kind, T> a, b;
-    T block[kMostRows * kTileRows + Lanes<T>::kCount];
-    a.read(call.a, a_range, call.formula.format);
-    for (int row = 0; row < a.count; ++row) ranking(row).clear();
-    for (int64_t tile = 0; tile < b_tiles.count && !watch.stopped(); ++tile) {
-      b.read(call.b, b_tiles.range(batch, tile), call.formula.format);
-      kernel(call.formula, a, b, block, b.count);
-      quads::store_lanes(block + a.count * b.count, Lanes<T>(0));
-      for (int row = 0; row < a.count; ++row) {
-        offer_row(ranking(row), block + row * b.count, b.count, tile * kTileRows);
+  // For a long `a` and a small k.
+  void with_a_in_tiles() {
+    const int64_t b_sets = repeats_one_set(call_.b, call_.b_rows) ? 1 : call_.batches;
+    BoxStore<Kind, T> b(b_sets * call_.b_rows);
+    run_tasks(b.tile_count(), threads_, watch_,
+              [&](int64_t tile) { b.read_tile(tile, {call_.b}, call_.formula.format); });
+    const OrderedSets<T> a_sets(
+        {call_.a, call_.formula, LocatedBy::kBox, call_.batches, call_.a_rows, 0, call_.a_rows},
+        culls_ ? call_.b_rows : 0, threads_, watch_);
+
+    const int64_t tiles = divide_up<int64_t>(call_.a_rows, kTileRows);
+    run_tasks(call_.batches * tiles, threads_, watch_, [&](int64_t task) {
+      const int64_t set = task / tiles, first = task % tiles * kTileRows;
+      const int64_t origin = set % b_sets * call_.b_rows, end = origin + call_.b_rows;
+      const int count = int(lesser<int64_t>(kTileRows, call_.a_rows - first));
+      const OrderedRows a = a_sets[set];
+      Sweep<Kind, T> sweep(call_.formula, kernel_, b, watch_);
+      Selection<T> selection{origin, end, sweep.read(a, first, count), culls_ ? origin : end};
+      // A box that is not finite ranks below 0, so it does not count among the first k.
+      for (int64_t &row = selection.unconditional, counted = 0; row < end && counted < call_.k;
+           ++row) {
+        counted += !b.bounds(row).is_everywhere();
       }
-    }
-    for (int row = 0; row < a.count && !watch.stopped(); ++row) ranking(row).sort();
-  });
-}
+      LaneRanking<T> ranking(int(call_.k), count);
+      while (sweep.take(selection)) {
+        ranking.offer(sweep.with_tile_as_a(), origin);
+      }
+      ranking.finish();
+      write_tile(call_, ranking, set, a, first, count);
+    });
+  }
+
+  void with_b_in_tiles() {
+    // The first k boxes, in whole tiles, stay in their order and meet all of `a`.
+    const int64_t lead = lesser(divide_up<int64_t>(call_.k, kTileRows) * kTileRows, call_.b_rows);
+    const OrderedSets<T> b_sets({call_.b, call_.formula, LocatedBy::kBox, call_.batches,
+                                 call_.b_rows, lead, call_.b_rows - lead},
+                                culls_ ? call_.a_rows : 0, threads_, watch_);
+
+    // Shares of `a` shrink until every thread has one.
+    const int64_t even_share = divide_up(call_.batches * call_.a_rows, threads_);
+    const int64_t share = lesser(kMostShare, even_share), shares = divide_up(call_.a_rows, share);
+    run_tasks(call_.batches * shares, threads_, watch_, [&](int64_t task) {
+      const int64_t set = task / shares, first_row = task % shares * share;
+      const int64_t origin = set * call_.a_rows + first_row;
+      const int64_t rows = lesser(share, call_.a_rows - first_row);
+      BoxStore<Kind, T> a(rows);
+      for (int64_t tile = 0; tile < a.tile_count(); ++tile) {
+        a.read_tile(tile, {call_.a, origin}, call_.formula.format);
+      }
+      for (int64_t row = 0; row < rows; ++row) ranking_of<T>(call_, origin + row).clear();
+
+      const OrderedRows given{one_set(call_.b, set, call_.b_rows)}, rest = b_sets[set];
+      Sweep<Kind, T> sweep(call_.formula, kernel_, a, watch_);
+      bool culls = culls_;
+      for (int64_t first = 0; first < call_.b_rows && !watch_.stopped(); first += kTileRows) {
+        const int count = int(lesser<int64_t>(kTileRows, call_.b_rows - first));
+        const bool skips = culls && first >= lead;
+        const OrderedRows& b = skips ? rest : given;
+        const int64_t place = skips ? first - lead : first;
+        Selection<T> selection{0, rows, sweep.read(b, place, count), skips ? 0 : rows};
+        // A box that is not finite ranks below 0, so the first k would not be enough.
+        if (first < lead && selection.near.is_everywhere()) culls = false;
+        while (sweep.take(selection)) {
+          offer_tile(call_, sweep.with_tile_as_b(), origin, b, place, count);
+        }
+      }
+      for (int64_t row = 0; row < rows && !watch_.stopped(); ++row) {
+        ranking_of<T>(call_, origin + row).sort();
+      }
+    });
+  }
+
+ private:
+  const TopCall& call_;
+  const AnyOverlapKernel kernel_;
+  const bool culls_;
+  const int64_t threads_;
+  Watch watch_;
+};
 
 }  // namespace
 
 void top_overlaps(const TopCall& call, Launch launch) {
+  const int64_t results = call.batches * call.a_rows * call.k;
+  prefer_huge_pages(call.values, results);
+  prefer_huge_pages({call.indices, DType::kInt64}, results);
+  const bool a_in_tiles =
+      call.k <= kMostLanePlaces && call.b_rows <= lesser<int64_t>(call.a_rows, INT32_MAX);
   visit(Kinds{}, call.formula.kind, [&](auto kind) {
     in_precision(launch, [&](auto number) {
-      top_overlaps_as<decltype(kind), decltype(number)>(call, launch);
+      Search<decltype(kind), decltype(number)> search(call, launch);
+      a_in_tiles ? search.with_a_in_tiles() : search.with_b_in_tiles();
     });
   });
 }

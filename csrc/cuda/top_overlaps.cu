@@ -1,124 +1,91 @@
-// The k best overlaps of each box of `a`. A thread keeps one such box while tiles of `b` pass
-// through shared memory. When `a` is too short to fill the card, `b` is cut into segments that are
-// ranked apart, and a second kernel merges their rankings.
+// The k best overlaps of each box of `a`. When `a` is long, each lane ranks for one of its boxes.
+// When it is too short to fill the card, a whole warp does. `b` is then also cut into segments that
+// are ranked apart, and a last kernel merges their rankings.
 #include "backend.h"
-#include "cuda/metric.h"
-#include "ranking.h"
+#include "cuda/search/warp.h"
 
 namespace boxloss::BOXLOSS_TARGET {
+namespace {
 
-struct SegmentedCall : TopCall {
-  int64_t segments;
-};
+constexpr int64_t kEnoughWarps = 8192, kLongRows = 32768;
 
-// Bounds the scratch, and keeps a segment well above k rows.
-static int64_t segments_for(int64_t rows, int64_t b_rows, int64_t k) {
-  constexpr int64_t kMostSegments = 256, kEnoughThreads = 1 << 18, kMostEntries = 1 << 21;
-  const int64_t by_length = lesser(kMostSegments, b_rows / greater<int64_t>(kThreads, 4 * k));
-  const int64_t by_size = lesser(kEnoughThreads, kMostEntries / k) / rows;
-  return greater<int64_t>(1, lesser(by_length, by_size));
-}
+// The scratch holds the bounds of the runs of `b`, then the segments' indices and their values.
+struct Plan {
+  bool by_warp;
+  int64_t segments = 1, segment_rows, bounds_bytes, entries;
 
-int64_t top_scratch(const TopCall& call) {
-  const int64_t rows = call.batches * call.a_rows,
-                segments = segments_for(rows, call.b_rows, call.k);
-  return segments > 1 ? segments * rows * call.k * (sizeof(int64_t) + sizeof(double)) : 0;
-}
-
-// Where one row's ranking within one segment is kept; the scratch holds indices, then values.
-template <class T>
-struct Places {
-  T* values;
-  int64_t* indices;
-
-  static BOXLOSS_INLINE Places of_result(const SegmentedCall& call, int64_t row) {
-    return {static_cast<T*>(call.values.data) + row * call.k, call.indices + row * call.k};
-  }
-
-  static BOXLOSS_INLINE Places of_segment(const SegmentedCall& call, int64_t segment, int64_t row) {
-    if (call.segments == 1) return of_result(call, row);
-    const int64_t rows = call.batches * call.a_rows, offset = (segment * rows + row) * call.k;
-    int64_t* indices = static_cast<int64_t*>(call.scratch);
-    return {reinterpret_cast<T*>(indices + call.segments * rows * call.k) + offset,
-            indices + offset};
-  }
-};
-
-template <class L, class T>
-__global__ void __launch_bounds__(kThreads, resident_blocks<T>(2))
-    rank_kernel(const __grid_constant__ SegmentedCall call) {
-  using Kind = typename L::Kind;
-  __shared__ SharedArray<typename Evaluator<L, T>::Box, kThreads> b;
-  __shared__ SharedArray<Extent<Lanes<T>>, kThreads> b_extents;
-  const Evaluator<L, T> metric(call.formula);
-  const Format format = call.formula.format;
-
-  const int64_t a_tiles = divide_up<int64_t>(call.a_rows, kThreads);
-  const int64_t segment_rows = divide_up(call.b_rows, call.segments);
-  for (int64_t task = blockIdx.x; task < call.batches * a_tiles * call.segments;
-       task += gridDim.x) {
-    const int64_t band = task / call.segments, segment = task - band * call.segments;
-    const int64_t batch = band / a_tiles, i = (band - batch * a_tiles) * kThreads + threadIdx.x;
-    const bool has_row = i < call.a_rows;
-    const int64_t row = batch * call.a_rows + (has_row ? i : 0);
-    const auto a = read_box<Kind, T>(call.a, row, format);
-    const auto a_extent = Kind::extent(a, format);
-    const auto places = Places<T>::of_segment(call, segment, row);
-    Ranking<T> ranking(places.values, places.indices, call.k);
-    if (has_row) ranking.clear();
-
-    T threshold = Lanes<T>::kNaN;
-    const int64_t end = lesser((segment + 1) * segment_rows, call.b_rows);
-    for (int64_t first = segment * segment_rows; first < end; first += kThreads) {
-      const int count = int(lesser<int64_t>(kThreads, end - first));
-      __syncthreads();
-      if (int(threadIdx.x) < count) {
-        b[threadIdx.x] =
-            read_box<Kind, T>(call.b, batch * call.b_rows + first + threadIdx.x, format);
-        b_extents[threadIdx.x] = Kind::extent(b[threadIdx.x], format);
-      }
-      __syncthreads();
-      for (int j = 0; has_row && j < count; ++j) {
-        const bool is_zero = kSkipsFarPairs<L> && apart(a_extent, b_extents[j]);
-        const T value = is_zero ? 0 : metric.similarity(a, b[j]).real;
-        if (value <= threshold) continue;
-        ranking.offer(value, first + j);
-        threshold = ranking.threshold();
-      }
+  explicit Plan(const TopCall& call) {
+    constexpr int64_t kMostSegments = 256, kLeastRows = 512, kMostEntries = 1 << 21;
+    const int64_t rows = call.batches * call.a_rows;
+    by_warp = call.b_rows > 2 * kWarp && (rows < kLongRows || call.a_rows < kWarp / 2);
+    if (by_warp) {
+      const int64_t by_length = call.b_rows / greater(kLeastRows, 8 * call.k);
+      const int64_t by_size = lesser(kEnoughWarps, kMostEntries / call.k) / rows;
+      segments = greater<int64_t>(1, lesser(kMostSegments, lesser(by_length, by_size)));
     }
-    if (has_row && call.segments == 1) ranking.sort();
+    segment_rows = divide_up(runs_in(call.b_rows), segments) * kWarp;
+    bounds_bytes = call.batches * runs_in(call.b_rows) * sizeof(Bounds<Lanes<double>>);
+    entries = segments > 1 ? rows * segments * call.k : 0;
   }
-}
+};
+
+template <class T>
+struct MergeCall {
+  int64_t rows;
+  Rankings<T> parts, results;
+};
 
 template <class T>
 __global__ void __launch_bounds__(kThreads, resident_blocks<T>(3))
-    merge_kernel(const __grid_constant__ SegmentedCall call) {
-  for (auto rows = WarpRows::first_of(call.batches * call.a_rows); rows.has_row(); rows.advance()) {
-    const auto result = Places<T>::of_result(call, rows.row());
-    Ranking<T> ranking(result.values, result.indices, call.k);
-    ranking.clear();
-    for (int64_t segment = 0; segment < call.segments; ++segment) {
-      const auto part = Places<T>::of_segment(call, segment, rows.row());
-      for (int64_t place = 0; place < call.k; ++place) {
-        ranking.offer(part.values[place], part.indices[place]);
-      }
+    merge_kernel(const __grid_constant__ MergeCall<T> call) {
+  const int64_t entries = call.parts.segments * call.parts.k;
+  for (int64_t row = warp_index(); row < call.rows; row += warp_count()) {
+    Ranking<T> ranking = call.results.of(row, 0);
+    RankingBar<T> bar;
+    if (lane() == 0) ranking.clear();
+    for (int64_t first = 0; first < entries; first += kWarp) {
+      const int64_t entry = row * entries + lesser(first + lane(), entries - 1);
+      bar.offer(ranking, first + lane() < entries, call.parts.values[entry],
+                call.parts.indices[entry]);
     }
-    ranking.sort();
+    if (lane() == 0) ranking.sort();
   }
 }
 
-void top_overlaps(const TopCall& top, Launch on) {
-  const int64_t rows = top.batches * top.a_rows;
-  const SegmentedCall call{top, segments_for(rows, top.b_rows, top.k)};
-  const int64_t tasks = call.batches * divide_up<int64_t>(call.a_rows, kThreads) * call.segments;
-  visit_metric(call.formula.index, [&](auto metric) {
-    using L = decltype(metric);
-    launch(on.wide ? rank_kernel<L, double> : rank_kernel<L, float>, blocks_for(tasks), on.queue,
-           call);
-  });
-  if (call.segments == 1) return;
-  launch(on.wide ? merge_kernel<double> : merge_kernel<float>, blocks_for_rows(rows), on.queue,
-         call);
+template <class T>
+void top_overlaps_as(const TopCall& call, int64_t stream) {
+  const Plan plan(call);
+  auto* run_bounds = static_cast<Bounds<Lanes<T>>*>(call.scratch);
+  Search<T> search(Mode::kRank, call, run_bounds);
+  if (search.culls) {
+    launch_survey<T>({call.formula, LocatedBy::kBox, call.b, call.batches, call.b_rows, run_bounds},
+                     stream);
+  }
+  const Rankings<T> results{
+      call.k, 1, plan.segment_rows, plan.by_warp, static_cast<T*>(call.values.data), call.indices};
+  auto* indices = reinterpret_cast<int64_t*>(static_cast<char*>(call.scratch) + plan.bounds_bytes);
+  const Rankings<T> parts{call.k,
+                          plan.segments,
+                          plan.segment_rows,
+                          plan.by_warp,
+                          reinterpret_cast<T*>(indices + plan.entries),
+                          indices};
+  search.rankings = plan.segments > 1 ? parts : results;
+  launch_search(search, stream);
+  if (plan.segments == 1) return;
+  const int64_t rows = call.batches * call.a_rows;
+  launch(merge_kernel<T>, blocks_for_warps(rows), stream, MergeCall<T>{rows, parts, results});
+}
+
+}  // namespace
+
+int64_t top_scratch(const TopCall& call) {
+  const Plan plan(call);
+  return plan.bounds_bytes + plan.entries * (sizeof(int64_t) + sizeof(double));
+}
+
+void top_overlaps(const TopCall& call, Launch on) {
+  in_precision(on, [&](auto number) { top_overlaps_as<decltype(number)>(call, on.queue); });
 }
 
 }  // namespace boxloss::BOXLOSS_TARGET
