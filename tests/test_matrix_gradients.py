@@ -110,3 +110,12 @@ def test_pairwise_loss_of_bad_targets(path, name):
         )
     with pytest.raises(TypeError, match="takes no reduction"):
         path.call("pairwise_loss", pred, target, name, reduction="sum")
+
+
+def test_entries_that_are_not_used_send_no_nan_back(kernels):
+    a, b = (kernels.move(it) for it in near_sets("giou", 4, 3))
+    b[2, 0] = math.nan
+    used = kernels.api.top_overlaps(a.requires_grad_(), b, "giou", 3)[0][:, :2].sum()
+    expected = torch.autograd.grad(boxloss.reference.pairwise(a, b[:2], "giou").sum(), a)
+    for total in (used, kernels.api.pairwise(a, b, "giou")[:, :2].sum()):
+        torch.testing.assert_close(torch.autograd.grad(total, a), expected)

@@ -115,19 +115,16 @@ class Top(Operator):
 
     def gradients(self, backend: Backend, spec: Spec, *tensors: Any) -> Gradients:
         """Those of the pairs that were chosen, as aligned pairs."""
-        a, b = (
-            it.to(result_dtype(it)) if it.is_floating_point() else it
-            for it in _expanded(*tensors[:2])
-        )
+        a, b = _expanded(*tensors[:2])
         indices, incoming = (it[..., : b.shape[-2]] for it in tensors[2:])
         rows, batch = b.flatten(0, -2), b.shape[:-2]
         firsts = torch.arange(math.prod(batch), device=b.device).view(*batch, 1, 1) * b.shape[-2]
         chosen = indices + firsts
-        by_a, by_chosen = PAIRS.gradients(
-            backend, spec, a.unsqueeze(-2), rows[chosen], None, None, incoming
-        )
+        # As a weight, an incoming gradient of 0 leaves its pair out even if that holds NaN.
+        pairs = a.unsqueeze(-2), rows[chosen], incoming, None
+        *_, by_a, by_chosen = PAIRS.compute_keeping(spec, pairs, spec.needs)[1]
         by_b = None if by_chosen is None else _summed_into(rows, chosen, by_chosen).view(b.shape)
-        return None if by_a is None else by_a.squeeze(-2), by_b
+        return None if by_a is None else by_a.sum(-2), by_b
 
 
 def _summed_into(rows: Tensor, indices: Tensor, parts: Tensor) -> Tensor:
