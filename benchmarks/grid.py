@@ -61,7 +61,7 @@ def retina_head(arguments: argparse.Namespace, size: int = 300_000) -> timing.Ro
         rival: partial(step, module.KFLoss(loss_weight=5))
         for rival, module in (
             (timing.OURS, mmrotate),
-            ("library", peers.mmrotate_losses("kf_iou_loss")),
+            ("library", peers.mmrotate_losses()),
         )
     }
     seconds = timing.medians(steps, arguments.device, arguments.seconds)

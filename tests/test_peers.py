@@ -37,7 +37,7 @@ def test_losses(name):
 @needs("mmrotate")
 @pytest.mark.parametrize("transform", ["none", "exp", "ln"])
 def test_kfiou(transform):
-    theirs = peers.mmrotate_losses("kf_iou_loss").KFLoss(transform)
+    theirs = peers.mmrotate_losses().KFLoss(transform)
     boxes = pairs("kfiou", 500, torch.float64, spread=0.2)
     assert_close(
         step(lambda p, t: boxloss.kfiou(p, t, transform=transform, center_weight=0), *boxes),
