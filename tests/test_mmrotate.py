@@ -1,28 +1,21 @@
-"""The mmengine adapter: against MMRotate's loss files, and inside its real detectors."""
+"""The adapter's losses, against MMRotate's."""
 
-import importlib.util
 import math
-import pathlib
 
 import pytest
 import torch
 
 import boxloss
 from benchmarks import peers
-from tests.helpers import assert_close, pairs
-from tests.snippets import snippets
+from tests import mmlab
+from tests.helpers import assert_close, assert_same, pairs
 
 pytestmark = pytest.mark.peers
-mmengine = pytest.importorskip("mmengine")
-importlib.import_module("boxloss.integrations.mmrotate")
-
-needs_loss_files = pytest.mark.skipif(not peers.installed("mmrotate"), reason="needs mmrotate")
-needs_mmcv = pytest.mark.skipif(not peers.installed("mmcv"), reason="needs MMRotate 1.x and mmcv")
 CALLS = [{}, {"avg_factor": 7}, {"reduction_override": "none"}, {"reduction_override": "sum"}]
 
 
 def build(kind, **settings):
-    return mmengine.MODELS.build({"type": f"boxloss.{kind}", **settings})
+    return mmlab.mmengine.MODELS.build({"type": f"boxloss.{kind}", **settings})
 
 
 def head_inputs(count, dtype=torch.float64):
@@ -36,12 +29,11 @@ def with_gradients(value, *inputs):
     return value, *torch.autograd.grad(value.sum(), inputs)
 
 
-@needs_loss_files
 @pytest.mark.parametrize("call", CALLS, ids=str)
 @pytest.mark.parametrize(("fun", "count"), [("none", 50), ("exp", 50), ("ln", 5000)])
 def test_kf_loss(fun, count, call):
     pred, target, decoded, boxes, weight = head_inputs(count)
-    theirs = peers.mmrotate_losses("kf_iou_loss").KFLoss(fun, loss_weight=5)
+    theirs = peers.mmrotate_losses().KFLoss(fun, loss_weight=5)
     results = [
         with_gradients(
             loss(pred, target, weight, pred_decode=decoded, targets_decode=boxes, **call),
@@ -53,11 +45,17 @@ def test_kf_loss(fun, count, call):
     assert_close(*results)
 
 
-@needs_loss_files
 @pytest.mark.parametrize("kind", ["gwd", "kld", "jd", "kld_symmax", "kld_symmin"])
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"tau": 1.0, "alpha": 0.5}, {"fun": "sqrt", "tau": 2.0}, {"fun": "none", "plain": 1}],
+    [
+        {},
+        {"tau": 1.0, "alpha": 0.5},
+        {"fun": "sqrt", "tau": 2.0},
+        {"fun": "none", "tau": 1.5, "loss_weight": 5.5},
+        {"fun": "none", "plain": 1},
+        {"tau": 1, "alpha": 2.0, "plain": 1},
+    ],
     ids=str,
 )
 def test_gd_loss(kind, settings):
@@ -67,13 +65,48 @@ def test_gd_loss(kind, settings):
     _, _, pred, target, weight = head_inputs(50)
     losses = (
         build("GDLoss", **settings),
-        peers.mmrotate_losses("gaussian_dist_loss").GDLoss(**settings),
+        peers.mmrotate_losses().GDLoss(**settings),
     )
     for call in CALLS:
         for given in (weight, None):
             assert_close(
                 *(with_gradients(loss(pred, target, given, **call), pred) for loss in losses)
             )
+
+
+@pytest.mark.parametrize("sqrt", [False, True])
+def test_gd_loss_adds_the_angle_term(sqrt):
+    _, _, pred, target, weight = head_inputs(50)
+    plain, turned = (
+        build("GDLoss", loss_type="kld", sqrt=sqrt, ga_weight=each)(pred, target, weight, 7)
+        for each in (0, 0.3)
+    )
+    assert_close(turned - plain, boxloss.gaussian_angle(pred, target, weight=weight, avg_factor=7))
+
+
+def test_the_settings_of_their_gd_configs_are_one_call_of_ours():
+    _, _, pred, target, weight = head_inputs(50)
+    for name, settings in (("gwd", {}), ("kld", {"tau": 1, "sqrt": False})):
+        value = build("GDLoss", loss_type=name, loss_weight=5, **settings)(pred, target, weight, 7)
+        direct = getattr(boxloss, name)(pred, target, weight=weight, avg_factor=7 / 5)
+        assert_same(value, direct)
+        assert type(value.grad_fn) is type(direct.grad_fn)
+
+
+@pytest.mark.parametrize("kind", ["kld", "gwd", "bcd"])
+@pytest.mark.parametrize("fun", ["sqrt", "log1p", ""])
+@pytest.mark.parametrize(("tau", "count"), [(0.5, 50), (2, 5000)])
+def test_gd_loss_v1_is_the_mean_that_mmengine_takes_of_theirs(kind, fun, tau, count):
+    settings = {"loss_type": kind, "fun": fun, "tau": tau, "loss_weight": 3}
+    ours, theirs = build("GDLoss_v1", **settings), peers.mmrotate_losses().GDLoss_v1(**settings)
+    _, _, pred, target, weight = head_inputs(count)
+    target[::7, :2] += 5000
+    for given in (weight, weight[:, 0], None):
+        rows = theirs(pred, target, given, avg_factor=7).flatten()
+        assert_close(ours(pred, target, given, reduction_override="none"), rows)
+        expected = with_gradients(rows.mean(), pred)
+        for call in ({"avg_factor": 7}, {"reduction_override": "sum"}):
+            assert_close(with_gradients(ours(pred, target, given, **call), pred), expected)
 
 
 def test_mkiou_is_the_papers_equation_13():
@@ -97,10 +130,10 @@ def test_rows_of_weight_zero_add_nothing(count):
     for avg_factor in (0, 3, torch.tensor([0.0]), None):
         value = build("MKIoULoss")(pred, bad, 0 * weight, avg_factor, decoded, bad)
         assert not any(part.any() for part in with_gradients(value, pred, decoded))
-        value = build("GDLoss", loss_type="kld", fun="sqrt", tau=2)(
-            decoded, bad, 0 * weight, avg_factor
-        )
-        assert not any(part.any() for part in with_gradients(value, decoded))
+        for name, kind in (("GDLoss", "kld"), ("GDLoss_v1", "kld"), ("GDLoss_v1", "bcd")):
+            loss = build(name, loss_type=kind, fun="sqrt", tau=2)
+            value = loss(decoded, bad, 0 * weight, avg_factor)
+            assert not any(part.any() for part in with_gradients(value, decoded))
 
 
 def test_padding_and_errors():
@@ -108,8 +141,9 @@ def test_padding_and_errors():
     assert build("KFLoss")(pred, target, weight, None, decoded, 0 * boxes) == 0
     assert build("GDLoss", loss_type="kld", tau=2)(decoded, 0 * boxes) == 0
     boxes[941, 2], weight[941] = -1, 1
-    with pytest.raises(ValueError, match="target row 941"):
-        build("RotatedIoULoss")(decoded, boxes, weight)
+    for loss in (build("RotatedIoULoss"), build("GDLoss_v1", loss_type="kld")):
+        with pytest.raises(ValueError, match="target row 941"):
+            loss(decoded, boxes, weight)
     with pytest.raises(ValueError, match="weight must have shape"):
         build("RotatedIoULoss")(decoded, boxes, weight[:, :3])
     with pytest.raises(ValueError, match="fun must be one of"):
@@ -129,52 +163,9 @@ def test_coiou_and_rotated_iou():
         assert_close(build(kind, loss_weight=2)(pred, target, weight), 2 * expected)
 
 
-@needs_mmcv
 @pytest.mark.parametrize("mode", ["linear", "square", "log"])
 def test_rotated_iou_loss_against_mmcvs_iou(mode):
-    from mmcv.ops import box_iou_rotated
-
     pred, target = pairs("rotated_iou", spread=0.1)
-    iou = box_iou_rotated(pred, target, aligned=True)
+    iou = mmlab.ops.box_iou_rotated(pred, target, aligned=True)
     expected = {"linear": 1 - iou, "square": 1 - iou**2, "log": -iou.log()}[mode]
     assert_close(build("RotatedIoULoss", mode=mode)(pred, target), expected.mean())
-
-
-@needs_mmcv
-@pytest.mark.parametrize("index", range(3), ids=["retinanet", "r3det", "roi-transformer"])
-def test_a_training_step_from_the_documented_config(tmp_path, index):
-    import mmrotate
-    from mmdet.structures import DetDataSample
-    from mmengine.structures import InstanceData
-    from mmrotate.registry import MODELS
-    from mmrotate.structures import RotatedBoxes
-    from mmrotate.utils import register_all_modules
-
-    configs = pathlib.Path(mmrotate.__file__).parent / ".mim/configs/kfiou"
-    (tmp_path / "mkiou.py").write_text(
-        snippets("docs/mmrotate.md")[index].replace('"./', f'"{configs}/')
-    )
-    register_all_modules()
-    model = MODELS.build(mmengine.Config.fromfile(tmp_path / "mkiou.py").model)
-    boxes = RotatedBoxes(torch.tensor([[60.0, 60, 64, 32, 0.1], [80, 70, 40, 40, -0.2]]))
-    sample = DetDataSample(metainfo={"img_shape": (128, 128), "pad_shape": (128, 128)})
-    sample.gt_instances = InstanceData(bboxes=boxes, labels=torch.tensor([0, 1]))
-    batch = {"inputs": [torch.rand(3, 128, 128) * 255], "data_samples": [sample]}
-
-    values = []
-    ours = [module for module in model.modules() if type(module).__name__ == "MKIoULoss"]
-    for module in ours:
-        module.register_forward_hook(lambda module, inputs, value: values.append(value.item()))
-    regressor = next(
-        p
-        for name, p in model.named_parameters()
-        if name.endswith("_reg.bias") and "rpn" not in name
-    )
-    before = regressor.detach().clone()
-    losses = model.train_step(
-        batch, mmengine.optim.OptimWrapper(torch.optim.SGD(model.parameters(), 1e-3))
-    )
-    assert len(ours) == (1, 2, 2)[index]
-    assert max(values) > 0
-    assert losses["loss"].isfinite()
-    assert not torch.equal(regressor, before)

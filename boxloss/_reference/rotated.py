@@ -144,15 +144,19 @@ def _widened(box: Box, variance: float) -> Box:
     return Box(box.x, box.y, w, h, box.angle)
 
 
-def probiou(pred: Box, target: Box, min_variance: float, **angle: float) -> Tensor:
-    p, t = _widened(pred, min_variance), _widened(target, min_variance)
+def bhattacharyya(p: Box, t: Box) -> Tensor:
+    """For variances of side² / 12."""
     area, shape = _mismatches(p, t)
     (px, py), (tx, ty) = _offset_along(p, t, p), _offset_along(p, t, t)
     spread = (px * p.h) ** 2 + (py * p.w) ** 2 + (tx * t.h) ** 2 + (ty * t.w) ** 2
     center = 3 * spread / (p.w * p.h * t.w * t.h * (4 + area + shape))
-    bhattacharyya = center + ((area + shape) / 4).log1p() / 2
+    return center + ((area + shape) / 4).log1p() / 2
+
+
+def probiou(pred: Box, target: Box, min_variance: float, **angle: float) -> Tensor:
+    distance = bhattacharyya(_widened(pred, min_variance), _widened(target, min_variance))
     # PyTorch takes the slope of expm1 from its result, which loses it for far boxes.
-    squared = torch.where(bhattacharyya < 1, -(-bhattacharyya).expm1(), 1 - (-bhattacharyya).exp())
+    squared = torch.where(distance < 1, -(-distance).expm1(), 1 - (-distance).exp())
     return _with_angle(_root(squared), pred, target, **angle)
 
 
