@@ -48,6 +48,9 @@ def main() -> None:
     parser.add_argument(
         "--out", type=Path, default=Path("runs/study"), help="finished runs are kept"
     )
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace runs that are unfinished or out of date"
+    )
     arguments = parser.parse_args()
     for name in arguments.sets:
         runs = []
@@ -57,6 +60,7 @@ def main() -> None:
             saved = out / "results.json"
             if not saved.exists() or list(json.loads(saved.read_text())) != losses:
                 settings = [f"--steps={arguments.steps}", f"--seed={seed}", f"--out={out}"]
+                settings += ["--overwrite"] * arguments.overwrite
                 detector(["train", str(arguments.data / name), *settings, "--loss", *losses])
             runs.append(json.loads(saved.read_text()))
         print(f"\n{name}\n\n{table(runs)}")

@@ -8,9 +8,10 @@ import boxloss
 from tests.scenes import write_scenes
 
 pytest.importorskip("timm")
+pytest.importorskip("hotcoco")
 cv2 = pytest.importorskip("cv2")
 from examples import dota  # noqa: E402
-from examples.detector.__main__ import main, read_objects  # noqa: E402
+from examples.detector.__main__ import load, main, read_objects  # noqa: E402
 from examples.detector.average_precision import Detections, average_precisions  # noqa: E402
 from examples.detector.box_losses import BoxLoss  # noqa: E402
 from examples.detector.data import Objects, enclosing, random_crop  # noqa: E402
@@ -125,6 +126,23 @@ def test_train_save_evaluate_and_draw(tmp_path):
     assert all(trained[loss]["AP50"] > 25 for loss in losses)
     assert main(["evaluate", run, f"{data}/val", "--draw", str(tmp_path / "drawn")]) == trained
     assert cv2.imread(str(tmp_path / "drawn/mkiou/0.jpg")).shape == (128, 256, 3)
+
+
+def test_a_saved_model_is_replaced_only_when_asked(tmp_path, monkeypatch):
+    saved = tmp_path / "run/model.pt"
+    command = ["train", str(write_scenes(tmp_path / "data")), "--out", str(saved.parent)]
+    command += ["--no-pretrained", "--backbone=resnet10t"]
+    monkeypatch.setattr("examples.detector.__main__.evaluate", lambda *_: {})
+    # Another run ends while this one trains.
+    monkeypatch.setattr("examples.detector.__main__.train", lambda *_: saved.write_text("other"))
+    with pytest.raises(SystemExit, match="so this one is in"):
+        main(command)
+    assert load(*tmp_path.glob("run-*"), "cpu").losses == ["mkiou"]
+    with pytest.raises(SystemExit, match=r"already holds a model.*--overwrite"):
+        main(command)
+    assert saved.read_text() == "other"
+    main([*command, "--overwrite"])
+    assert load(saved.parent, "cpu").losses == ["mkiou"]
 
 
 def test_figures(tmp_path):

@@ -4,6 +4,7 @@ import argparse
 import json
 import statistics
 import sys
+import tempfile
 from collections import Counter
 from pathlib import Path
 
@@ -50,6 +51,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
         help="smooth_l1, or any loss with options: kfiou,transform=exp",
     )
     training.add_argument("--out", type=Path, default=Path("runs/detector"))
+    training.add_argument("--overwrite", action="store_true", help="replace a model in --out")
     training.add_argument("--steps", type=positive, default=4000)
     training.add_argument("--batch", type=positive, default=8)
     training.add_argument(
@@ -78,6 +80,10 @@ def read_objects(folder: Path, names: list[str]) -> dict[Path, Objects]:
 
 def train_and_save(arguments: argparse.Namespace) -> tuple[Detector, dict[Path, Objects]]:
     """Also returns the validation set, which is read first so that its errors come early."""
+    if (arguments.out / "model.pt").exists() and not arguments.overwrite:
+        raise SystemExit(
+            f"{arguments.out} already holds a model: choose another --out, or pass --overwrite"
+        )
     losses = list(dict.fromkeys(arguments.loss))
     for text in losses:
         BoxLoss(text)
@@ -99,10 +105,19 @@ def train_and_save(arguments: argparse.Namespace) -> tuple[Detector, dict[Path, 
     model = Detector(arguments.backbone, names, losses, anchor, arguments.pretrained)
     model.to(arguments.device, memory_format=torch.channels_last)
     train(model, training, arguments.steps, arguments.batch, arguments.crop, arguments.seed)
-    torch.save(
-        {"settings": model.settings, "weights": model.state_dict()}, arguments.out / "model.pt"
-    )
+    save(model, arguments.out, arguments.overwrite)
     return model, validation
+
+
+def save(model: Detector, run: Path, overwrite: bool) -> None:
+    saved = {"settings": model.settings, "weights": model.state_dict()}
+    try:
+        with open(run / "model.pt", "wb" if overwrite else "xb") as file:
+            torch.save(saved, file)
+    except FileExistsError:
+        spare = Path(tempfile.mkdtemp(prefix=f"{run.name}-", dir=run.parent))
+        torch.save(saved, spare / "model.pt")
+        raise SystemExit(f"another run saved a model in {run}, so this one is in {spare}") from None
 
 
 def load(run: Path, device: str | torch.device) -> Detector:

@@ -1,16 +1,14 @@
 """Average precision as COCO defines it, by exact rotated IoU, ignoring difficult objects."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
-import numpy as np
+from hotcoco import COCO, COCOeval
 from torch import Tensor
 
 import boxloss
 from examples.detector.data import Objects
-
-THRESHOLDS = np.linspace(0.5, 0.95, 10)
-MISS, HIT, IGNORED = 0, 1, -1
 
 
 class Detections(NamedTuple):
@@ -21,46 +19,43 @@ class Detections(NamedTuple):
     scores: Tensor
 
 
-def _match(found: Detections, truth: Objects) -> np.ndarray:
-    """`[detections, thresholds]`: each detection takes the free object that it overlaps most."""
-    iou = boxloss.pairwise(found.boxes, truth.boxes, "rotated_iou")
-    iou = (iou * (found.classes[:, None] == truth.classes)).numpy()
-    difficult = truth.difficult.numpy()
-    outcomes = np.full((len(iou), len(THRESHOLDS)), MISS)
-    free = np.tile(~difficult, (len(THRESHOLDS), 1))
-    for index, row in enumerate(iou):
-        close = row >= THRESHOLDS[:, None] - 1e-7
-        outcomes[index, (close & difficult).any(1)] = IGNORED
-        for threshold in np.flatnonzero((close & free).any(1)):
-            free[threshold, np.argmax(row * free[threshold])] = False
-            outcomes[index, threshold] = HIT
-    return outcomes
-
-
-def _area_under_curve(outcomes: np.ndarray, object_count: int) -> float:
-    hits = np.cumsum(outcomes[outcomes != IGNORED])
-    precision = np.append(hits / np.arange(1, len(hits) + 1), 0)
-    best_from_here = np.maximum.accumulate(precision[::-1])[::-1]
-    return best_from_here[np.searchsorted(100 * hits, np.arange(101) * object_count)].mean()
+def _annotations(image: int, truth: Objects, found: Detections) -> Iterator[dict[str, Any]]:
+    """COCO ignores an object of area -1, and one detection of it. So each detection gets a copy."""
+    near = (boxloss.pairwise(truth.boxes, found.boxes, "rotated_iou") > 0.49).sum(1)
+    for box, label, difficult, copies in zip(*(it.tolist() for it in (*truth, near)), strict=True):
+        row = {"image_id": image, "category_id": label, "obb": box, "area": -1 if difficult else 1}
+        yield from [row] * (copies if difficult else 1)
 
 
 def average_precisions(
     found: Sequence[Detections], truths: Sequence[Objects], names: Sequence[str]
 ) -> dict[str, float]:
     """In percent, averaged over the classes that have objects, and each class's own AP75."""
-    outcomes = np.concatenate([_match(*pair) for pair in zip(found, truths, strict=True)])
-    order = np.argsort(-np.concatenate([image.scores.numpy() for image in found]), kind="stable")
-    outcomes, classes = (
-        outcomes[order],
-        np.concatenate([image.classes.numpy() for image in found])[order],
+    images = list(enumerate(zip(truths, found, strict=True)))
+    objects = [row for image, both in images for row in _annotations(image, *both)]
+    labels = COCO(
+        {
+            "images": [{"id": image} for image, _ in images],
+            "categories": [{"id": index, "name": name} for index, name in enumerate(names)],
+            "annotations": [row | {"id": index} for index, row in enumerate(objects, 1)],
+        }
     )
-    wanted = np.concatenate([truth.classes[~truth.difficult].numpy() for truth in truths])
-    by_class = {
-        names[index]: [
-            100 * _area_under_curve(column, count) for column in outcomes[classes == index].T
-        ]
-        for index, count in zip(*np.unique(wanted, return_counts=True), strict=True)
-    }
-    ap = np.mean(list(by_class.values()), 0)
+    detections = [
+        {"image_id": image, "category_id": label, "obb": box, "score": score}
+        for image, fields in enumerate(found)
+        for box, label, score in zip(*(field.tolist() for field in fields), strict=True)
+    ]
+    evaluator = COCOeval(labels, labels.load_res(detections), "obb")
+    params = evaluator.params
+    params.area_rng, params.area_rng_lbl = [[0, math.inf]], ["all"]
+    params.max_dets = [max(len(detections), 1)]
+    params.rec_thrs = [level / 100 for level in range(101)]  # some defaults round above these
+    evaluator.evaluate()
+    evaluator.accumulate()
+
+    precision = evaluator.eval["precision"][..., 0, 0].round(14)  # COCO's epsilon lowers each 1
+    columns = 100 * precision.mean(1).T  # [classes, thresholds], negative without objects
+    by_class = {name: aps for name, aps in zip(names, columns, strict=True) if aps[0] >= 0}
+    ap = sum(by_class.values()) / len(by_class)
     overall = {"AP50": ap[0], "AP75": ap[5], "AP85": ap[7], "AP50:95": ap.mean()}
     return overall | {f"AP75 {name}": aps[5] for name, aps in by_class.items() if len(by_class) > 1}
