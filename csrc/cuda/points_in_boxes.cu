@@ -4,6 +4,7 @@
 // the boxes need be in any order.
 #include "backend.h"
 #include "cuda/metric.h"
+#include "cuda/search/warp.h"
 #include "reach.h"
 
 namespace boxloss::BOXLOSS_TARGET {
@@ -35,17 +36,6 @@ BOXLOSS_INLINE unsigned boxes_in_strip(int first, int last) {
   return own;
 }
 
-template <class V>
-BOXLOSS_INLINE Bounds<V> joined_in_warp(Bounds<V> bounds) {
-  BOXLOSS_KEEP_LOOP
-  for (int flipped = 1; flipped < kWarp; flipped *= 2) {
-    const auto other = [&](V edge) { return V(__shfl_xor_sync(~0u, edge.real, flipped)); };
-    bounds = bounds.joined(
-        {other(bounds.low_x), other(bounds.low_y), other(bounds.high_x), other(bounds.high_y)});
-  }
-  return bounds;
-}
-
 template <class Kind, class T>
 __global__ void __launch_bounds__(kThreads, resident_blocks<T>(2))
     group_kernel(const __grid_constant__ PointsCall call) {
@@ -60,7 +50,7 @@ __global__ void __launch_bounds__(kThreads, resident_blocks<T>(2))
       group.boxes[lane()] = box;
       own = sound_bounds<Kind>(box, call.format);
     }
-    const Bounds<V> all = joined_in_warp(own);
+    const Bounds<V> all = around_warp(own);
     const V per_x = kWarp / max(all.high_x - all.low_x, kMinSide);
     const V per_y = kWarp / max(all.high_y - all.low_y, kMinSide);
     const auto in_strips = [&](V low, V high, V origin, V per_length) {

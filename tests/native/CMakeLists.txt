@@ -32,21 +32,33 @@ target_include_directories(host PUBLIC host_cuda)
 target_link_libraries(host PUBLIC boxloss_options pybind11::module Threads::Threads)
 set_source_files_properties(${BOXLOSS_CUDA_SOURCES} PROPERTIES LANGUAGE CXX)
 
-function(add_host_cuda name)
-  add_library(${name} MODULE ${BOXLOSS_CUDA_SOURCES})
-  target_compile_definitions(${name} PRIVATE BOXLOSS_TARGET=cuda BOXLOSS_ONE_LANE)
-  target_compile_options(${name} PRIVATE -O1 -Wno-maybe-uninitialized ${ARGN})
-  target_link_libraries(${name} PRIVATE host)
+function(compile_as_host_cuda target)
+  target_compile_definitions(${target} PRIVATE BOXLOSS_TARGET=cuda BOXLOSS_ONE_LANE)
+  target_compile_options(${target} PRIVATE -O1 -Wno-maybe-uninitialized ${ARGN})
+  target_link_libraries(${target} PRIVATE host)
+endfunction()
+
+function(add_host_cuda name sources)
+  add_library(${name} MODULE ${sources})
+  compile_as_host_cuda(${name} ${ARGN})
   set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${name})
 endfunction()
+
+# A planted bug is in the losses' kernel, so those builds share the plain objects of the others.
+set(pairs ${BOXLOSS_CSRC}/cuda/pairs.cu)
+set(others ${BOXLOSS_CUDA_SOURCES})
+list(REMOVE_ITEM others ${pairs})
+add_library(plain OBJECT ${others})
+compile_as_host_cuda(plain)
+set(pairs_and_plain ${pairs} $<TARGET_OBJECTS:plain>)
 
 # Red zones around every temporary would overflow a fiber's stack; `bounds` checks its arrays.
 set(address -g1 -fsanitize=address,alignment,bounds -fno-sanitize-recover=all
     -fno-sanitize-address-use-after-scope --param=asan-stack=0)
 set(thread -g1 -fsanitize=thread)
-add_host_cuda(host_cuda)
-add_host_cuda(host_cuda_address ${address})
-add_host_cuda(host_cuda_thread ${thread})
+add_host_cuda(host_cuda "${pairs_and_plain}")
+add_host_cuda(host_cuda_address "${BOXLOSS_CUDA_SOURCES}" ${address})
+add_host_cuda(host_cuda_thread "${BOXLOSS_CUDA_SOURCES}" ${thread})
 
 # A build with one header changed, and with mkiou alone so that it is quick.
 function(add_planted_bug name header right wrong)
@@ -59,7 +71,7 @@ function(add_planted_bug name header right wrong)
   file(GENERATE OUTPUT ${folder}/losses/list.h CONTENT "${source}")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${BOXLOSS_CSRC}/${header}
                                          ${BOXLOSS_CSRC}/losses/list.h)
-  add_host_cuda(${name} ${ARGN})
+  add_host_cuda(${name} "${pairs_and_plain}" ${ARGN})
   target_include_directories(${name} BEFORE PRIVATE ${folder})
 endfunction()
 
