@@ -27,6 +27,6 @@ def clipped(boxes: Tensor, size: tuple[int, int]) -> Tensor:
     return boxes.clamp(min=0).minimum(boxes.new_tensor(size).repeat(boxes.shape[-1] // 2))
 
 
-def best_distinct(boxes: Tensor, scores: Tensor, count: int, most_iou: float) -> Tensor:
-    """Up to `count` boxes, best first, none overlapping a better one by more than `most_iou`."""
-    return boxes[boxloss.nms(boxes, scores, most_iou, max_kept=count)]
+def distinct(boxes: Tensor, scores: Tensor, most_iou: float, count: int | None = None) -> Tensor:
+    """The indices of up to `count` boxes, best first, that overlap no better one too much."""
+    return boxloss.nms(boxes, scores, most_iou, max_kept=count)

@@ -6,7 +6,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from boxloss.matching._images import centre_weights, crops, grid_like, whole
+from boxloss.matching._crops import centre_weights, crops, grid_like, whole
 
 _LEVELS = 12  # per channel
 _COLOURS = _LEVELS**3

@@ -1,146 +1,90 @@
-"""Dense feature correlation: it proposes boxes, scores them and aligns them."""
+"""Turns the maps of feature correlation into boxes, and into scores from 0 to 1."""
 
-import math
+from typing import NamedTuple
 
 import torch
 from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
-from boxloss.matching._boxes import around, best_distinct, centres, clipped, scaled, sizes
-from boxloss.matching._images import Size, centre_weights, crops, grid_like, whole
-from boxloss.matching._models import Network
+from boxloss.matching._boxes import around, centres, clipped, distinct, sizes
+from boxloss.matching._features import SCALES, Responses
+from boxloss.matching._view import View
 
-_STRIDE = 8
-_SIDE = 8  # of a template, in cells
-_MARGIN = 4  # cells of context around a region
-_USUAL_PIXELS = 600_000  # of the scene as the backbone sees it
-_SCALES = (1, 0.5, 0.5**0.5, 2**0.5, 2)
-_MIRROR_SHARE = 1 / 3  # objects turn; the mirrored template favours what they keep
-# Alignment: how far it looks, in cells and in the logarithm of a side, and how it weighs fits.
-_REACH, _STRETCH = 2, 0.12
-_TEMPERATURE, _STRETCH_COST = 0.02, 1.0
+_REACH = 2  # cells on each side of a peak that belong to it
+_SIZE_SOFTNESS = 0.1
+_SAME_OBJECT_IOU = 0.2  # below the 0.25 that a box has with one of twice its size
+# A peak is scored by its lead over the next few. High rivals are more instances, not clutter.
+_RIVALS, _RIVAL_FACTOR, _HIGHEST_CLUTTER = 10, 1.5, 0.13
+_SHARE_OF_BEST = 0.3  # what a further instance must also lead
+_LEAD_AT_HALF = 0.029  # scores 0.5
 
 
-def _on_one_grid(fine: Tensor, middle: Tensor, coarse: Tensor) -> list[Tensor]:
-    """Cell i of a layer is centred on pixel i * its stride."""
-    coarse = functional.pad(coarse, (0, 1, 0, 1), mode="replicate")
-    doubled = [2 * side - 1 for side in coarse.shape[2:]]
-    coarse = functional.interpolate(coarse, doubled, mode="bilinear", align_corners=True)
-    fine = functional.avg_pool2d(fine, 3, 2, 1, count_include_pad=False)
-    return [fine, middle, coarse[..., : middle.shape[2], : middle.shape[3]]]
+class Tuning(NamedTuple):
+    """The numbers that benchmarks/matching.py cross-validates."""
 
-
-def _whitening(layer: Tensor) -> tuple[Tensor, Tensor]:
-    """A 1 x 1 convolution that plays down whatever is common in this scene."""
-    cells = layer[0].flatten(1)
-    mean, covariance = cells.mean(1), cells.cov(correction=0)
-    covariance.diagonal().add_(0.3 * covariance.diagonal().mean() + 1e-6)
-    matrix = torch.linalg.inv(torch.linalg.cholesky(covariance))
-    return matrix[..., None, None], -matrix @ mean
-
-
-def _vertices(before: Tensor, peak: Tensor, after: Tensor) -> Tensor:
-    """Where the parabola through three neighbours is highest, in cells from the middle one."""
-    return (after - before) / (2 * (2 * peak - before - after)).clamp(min=1e-9)
+    surround: float = 0.3  # the share of its surroundings' mean that a place loses
+    other_size: float = 0.02  # what a size other than the template's loses
+    softness: float = 0.15  # of the average around a peak, as a share of its height
 
 
 class Correlation:
-    """The mean cosine between the template's cells and the scene's, over three layers."""
+    """`boxes` and `scores` are those of the peaks, best first."""
 
-    def __init__(self, backbone: Network, template: Image.Image, scene: Image.Image) -> None:
-        self._backbone, self._template, self._scene = backbone, template, scene
-        side = math.sqrt(template.width * template.height)
-        wanted = _SIDE * _STRIDE / side
-        # A large scene saves time at the cost of detail, but never more than half of it.
-        affordable = max(
-            math.sqrt(_USUAL_PIXELS / (scene.width * scene.height)), min(wanted / 2, 1)
-        )
-        width, height = (max(round(length * min(wanted, affordable)), 16) for length in scene.size)
-        self._zoom = torch.tensor([width / scene.width, height / scene.height])
+    def __init__(
+        self,
+        responses: Responses,
+        view: View,
+        template: Image.Image,
+        scene: Image.Image,
+        tuning: Tuning = Tuning(),  # noqa: B008
+    ) -> None:
+        maps, self._origins, self._step = responses
+        self._view, self._size = view, maps.new_tensor(template.size)
+        self._log_scales = maps.new_tensor(SCALES).log()
 
-        layers = _on_one_grid(*backbone(crops(scene, whole(scene), (width, height))))
-        self._whitenings = [_whitening(layer) for layer in layers]
-        features = self._whitened(layers)
-        self._maps = torch.stack([self._map(features, scale) for scale in _SCALES])
-        self._cells = grid_like(template, _SIDE + 1)
-        self._filter, self._mirrored = self._filters(self._cells)
+        # What also fits when shifted, such as a like texture, says little about the object.
+        maps = maps - tuning.surround * functional.avg_pool2d(maps, 7, 1, 3)
+        spread, mean = torch.std_mean(maps, (1, 2), keepdim=True)
+        self._maps = (maps - mean) * (spread[0] / spread.clamp(min=1e-9))  # small ones are noisier
+        self._maps[1:] -= tuning.other_size
 
-    def _whitened(self, layers: list[Tensor]) -> Tensor:
-        whitened = [
-            functional.normalize(functional.conv2d(layer, *whitening))
-            for layer, whitening in zip(layers, self._whitenings, strict=True)
-        ]
-        return torch.cat(whitened, 1).div_(math.sqrt(len(layers)))
+        places, size, heights = self._peaks(tuning.softness)
+        boxes = clipped(around(clipped(view.to_scene(places), scene.size), size), scene.size)
+        kept = distinct(boxes, heights, _SAME_OBJECT_IOU)
+        self.boxes, self._heights = boxes[kept], heights[kept]
+        self.scores = self._score(self._heights).cummin(0).values
 
-    def _features(self, images: Tensor) -> Tensor:
-        return self._whitened(_on_one_grid(*self._backbone(images)))
+    def _peaks(self, softness: float) -> tuple[Tensor, Tensor, Tensor]:
+        """Centres, sizes and heights. Nearby places and sizes are averaged by how well they fit."""
+        best, scales = self._maps.max(0)
+        highest_nearby = functional.max_pool2d(best[None], 2 * _REACH + 1, 1, _REACH)[0]
+        y, x = (best == highest_nearby).nonzero().T
+        heights, scale = best[y, x], scales[y, x]
+        unit = heights.clamp(min=1e-6)[:, None]
 
-    @staticmethod
-    def _in_context(image: Image.Image, boxes: Tensor, cells: Size) -> Tensor:
-        """Crops in which the outermost of the `cells` lie on a box's edges."""
-        inner = (torch.tensor(cells) - 1) * _STRIDE
-        outer = inner + 2 * _MARGIN * _STRIDE + 1
-        return crops(image, scaled(boxes, outer / inner), tuple(outer.tolist()))
+        dx, dy = torch.cartesian_prod(*[torch.arange(-_REACH, _REACH + 1)] * 2).T
+        padded = functional.pad(self._maps, [_REACH] * 4, value=-torch.inf)
+        nearby = padded[scale[:, None], y[:, None] + dy + _REACH, x[:, None] + dx + _REACH]
+        shifts = (nearby / (softness * unit)).softmax(1) @ torch.stack((dx, dy), 1).float()
+        places = self._origins[scale] + (torch.stack((x, y), 1) + shifts) * self._step
 
-    def _filters(self, cells: Size) -> tuple[Tensor, Tensor]:
-        """The template as a convolution's weights, alone and blended with its mirror image."""
-        image = self._in_context(self._template, whole(self._template), cells)
-        features = self._features(torch.cat((image, image.flip(-1))))
-        features = features[..., _MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
-        plain, mirrored = (features * centre_weights(cells).to(features)).chunk(2)
-        return plain, plain.lerp(mirrored, _MIRROR_SHARE)
+        by_scale = functional.max_pool2d(self._maps, 3, 1, 1)[:, y, x].T
+        factors = ((by_scale / (_SIZE_SOFTNESS * unit)).softmax(1) @ self._log_scales).exp()
+        return places, factors[:, None] * self._size, heights
 
-    def _map(self, features: Tensor, scale: float) -> Tensor:
-        """The score of a box centred on each cell."""
-        spans = torch.tensor(self._template.size) * self._zoom * scale / _STRIDE
-        columns, rows = (2 * (spans / 2).round().clamp(min=1).int() + 1).tolist()
-        weights = self._filters((columns, rows))[1]
-        return functional.conv2d(features, weights, padding=(rows // 2, columns // 2))[0, 0].cpu()
-
-    def _peaks(self, index: int) -> tuple[Tensor, Tensor]:
-        scores = self._maps[index]
-        y, x = (scores == functional.max_pool2d(scores[None], 3, 1, 1)[0]).nonzero().T
-        padded, peak = functional.pad(scores[None], (1, 1, 1, 1), mode="replicate")[0], scores[y, x]
-        dx = _vertices(padded[y + 1, x], peak, padded[y + 1, x + 2])
-        dy = _vertices(padded[y, x + 1], peak, padded[y + 2, x + 1])
-        places = (torch.stack((x + dx, y + dy), 1) * _STRIDE + 0.5) / self._zoom
-        size = torch.tensor(self._template.size) * _SCALES[index]
-        return around(clipped(places, self._scene.size), size), peak
-
-    def peaks(self) -> Tensor:
-        """The best boxes of the template's size, and a few of other sizes."""
-        own, *others = map(self._peaks, range(len(_SCALES)))
-        return torch.cat(
-            [best_distinct(*own, 5, 0.35), *(best_distinct(*other, 1, 0.35) for other in others)]
-        )
-
-    def estimate(self, boxes: Tensor) -> Tensor:
-        """A box's score as read from the map of the nearest scale, which costs nothing."""
-        scales = (sizes(boxes) / torch.tensor(self._template.size)).prod(1).sqrt()
-        nearest = (scales[:, None] / torch.tensor(_SCALES)).log().abs().argmin(1)
-        x, y = (centres(boxes) * self._zoom / _STRIDE).round().long().T
-        rows, columns = self._maps.shape[1:]
-        return self._maps[nearest, y.clamp(max=rows - 1), x.clamp(max=columns - 1)]
-
-    def _shifted(self, boxes: Tensor, weights: Tensor, reach: int) -> Tensor:
-        """The scores of each box when it is moved by up to `reach` cells each way."""
-        features = self._features(self._in_context(self._scene, boxes, self._cells))
-        cut = slice(_MARGIN - reach, reach - _MARGIN)
-        return functional.conv2d(features[..., cut, cut], weights).cpu()
+    def _score(self, heights: Tensor) -> Tensor:
+        next_lower = torch.searchsorted(-self._heights, -heights, right=True)
+        rivals = functional.pad(self._heights, (0, _RIVALS)).unfold(0, _RIVALS, 1)[next_lower]
+        clutter = (_RIVAL_FACTOR * rivals.mean(1)).clamp(0, _HIGHEST_CLUTTER)
+        lead = (heights - clutter.maximum(_SHARE_OF_BEST * self._heights[0])).clamp(min=0)
+        return lead / (lead + _LEAD_AT_HALF)
 
     def __call__(self, boxes: Tensor) -> Tensor:
-        return self._shifted(boxes, self._mirrored, 0).flatten().clamp(0, 1)
-
-    def aligned(self, box: Tensor) -> Tensor:
-        """The mean of moved and stretched copies of a box, each weighted by how well it fits."""
-        stretches = torch.cartesian_prod(*[box.new_tensor([-_STRETCH, 0, _STRETCH])] * 2)
-        tried, steps = scaled(box, stretches.exp()), torch.linspace(-_REACH, _REACH, 17).to(box)
-        scores = self._shifted(tried, self._filter, _REACH)
-        scores = functional.interpolate(scores, len(steps), mode="bicubic", align_corners=True)
-        scores = scores.flatten(1) - _STRETCH_COST * stretches.square().sum(1, keepdim=True)
-        shares = (scores.flatten() / _TEMPERATURE).softmax(0).view_as(scores)
-        shifts = torch.cartesian_prod(steps, steps).flip(1) / (torch.tensor(self._cells) - 1)
-        places = centres(tried)[:, None] + shifts * sizes(tried)[:, None]
-        place, size = (shares[..., None] * places).sum((0, 1)), shares.sum(1) @ sizes(tried)
-        return around(clipped(place, self._scene.size), size)
+        """Any boxes' scores, as read from the map of the nearest size."""
+        log_scales = (sizes(boxes) / self._size).log().mean(1, keepdim=True)
+        scale = (log_scales - self._log_scales).abs().argmin(1)
+        places, seen = self._view.from_scene(centres(boxes))
+        x, y = ((places - self._origins[scale]) / self._step).round().long().T
+        rows, columns = self._maps.shape[1:]
+        return self._score(self._maps[scale, y.clamp(0, rows - 1), x.clamp(0, columns - 1)]) * seen

@@ -1,4 +1,4 @@
-"""What a detector is, the default one, and the paper's relocation with any of them."""
+"""What a detector is, a pretrained one, and the paper's relocation with any of them."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -11,7 +11,8 @@ from torch import Tensor
 import boxloss
 from boxloss._core.options import number
 from boxloss.matching._boxes import around, clipped, scaled, sizes
-from boxloss.matching._images import ImageLike, crops, read_image, whole
+from boxloss.matching._crops import crops, whole
+from boxloss.matching._images import ImageLike, read_image
 from boxloss.matching._models import Device, Source, load_detr
 
 Box = tuple[float, float, float, float]

@@ -1,19 +1,18 @@
-"""Reads whatever holds an image as upright RGB, and cuts regions out of it."""
+"""Reads whatever holds an image as upright 8-bit pixels."""
 
-import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator
 
 import numpy as np
-import torch
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, ImageStat
 from torch import Tensor
 
 ImageLike = Image.Image | np.ndarray | Tensor | str | os.PathLike[str]
-Size = tuple[int, int]  # width, height
+Decoded = Image.Image | np.ndarray  # RGB or RGBA, or `[height, width, channels]` in any dtype
 
 MOST_PIXELS = 4096 * 4096
 LEAST_TEMPLATE_SIDE = 4
+_SENSOR_BITS = 8, 10, 12, 14, 16
 
 
 def _check_size(role: str, width: int, height: int) -> None:
@@ -26,49 +25,65 @@ def _check_size(role: str, width: int, height: int) -> None:
         )
 
 
-def _from_array(role: str, pixels: np.ndarray) -> Image.Image:
-    """From `[height, width, channels]`."""
+def _from_array(role: str, image: Tensor | np.ndarray) -> np.ndarray:
+    pixels, layout = image, "[height, width, channels]"
+    if isinstance(pixels, Tensor):
+        layout = "[channels, height, width]"
+        pixels = pixels.float() if pixels.is_floating_point() else pixels
+        pixels = (pixels.movedim(0, -1) if pixels.ndim == 3 else pixels).numpy(force=True)
+    pixels = pixels[..., None] if pixels.ndim == 2 else pixels
+    if pixels.ndim != 3 or not 1 <= pixels.shape[2] <= 4:
+        raise ValueError(
+            f"the {role} must be [height, width], or {layout} with 1 to 4 channels; "
+            f"got {list(image.shape)}"
+        )
     _check_size(role, pixels.shape[1], pixels.shape[0])
-    pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., [0, 0, 0]]
     if pixels.dtype.kind not in "biuf":
         raise TypeError(f"the {role} must hold numbers; got dtype {pixels.dtype}")
-    white = 1 if pixels.dtype.kind in "bf" else 65535 if pixels.dtype.str[1:] == "u2" else 255
-    # Resampling overshoots a little.
-    if not (pixels.min() >= -0.25 * white and pixels.max() <= 1.25 * white):
-        raise ValueError(
-            f"the {role}'s {pixels.dtype} pixels must be from 0 to {white}; "
-            f"got {pixels.min():g} to {pixels.max():g}"
-        )
-    levels = pixels.astype(np.float32) * (255 / white)
-    return Image.fromarray(levels.clip(0, 255).round().astype(np.uint8))
+    return pixels
 
 
-def _from_pil(role: str, image: Image.Image) -> Image.Image:
+def _deep_colour(image: Image.Image) -> np.ndarray | None:
+    """A 16-bit PNG or TIFF in full. Pillow keeps the high bytes, so it is told of other layouts."""
+    path, tiles = getattr(image, "filename", ""), getattr(image, "tile", None)
+    if not (path and tiles and image.format in ("PNG", "TIFF")):
+        return None
+    is_png = image.format == "PNG"
+    channels, _, order = (tiles[0].args if is_png else tiles[0].args[0]).partition(";16")
+    if channels not in ("LA", "RGB", "RGBA") or not order:
+        return None
+
+    def read_as(layout: str) -> np.ndarray:
+        with Image.open(path) as again:
+            again.tile = [
+                tile._replace(args=layout if is_png else (layout, *tiles[0].args[1:]))
+                for tile in again.tile
+            ]
+            return np.asarray(ImageOps.exif_transpose(again))
+
+    if channels == "LA":
+        return read_as("RGBA").view(">u2")
+    in_file_order = np.stack([read_as(f"{channels};16{end}") for end in "BL"], -1)
+    return in_file_order.view({"B": ">u2", "L": "<u2", "N": "=u2"}[order])[..., 0]
+
+
+def _from_pil(role: str, image: Image.Image) -> Decoded:
     _check_size(role, *image.size)  # before decoding
+    if (deep := _deep_colour(image)) is not None:
+        return deep
     image = ImageOps.exif_transpose(image)
     if image.mode[0] in "IF":  # convert() would clip these
-        return _from_array(role, np.asarray(image)[..., None])
-    return (image.convert("RGBA") if image.mode == "P" else image).convert("RGB")
+        pixels = np.asarray(image)[..., None]
+        # Some formats' 16-bit grey arrives as 32-bit.
+        fits = image.mode == "I" and pixels.min() >= 0 and pixels.max() < 2**16
+        return pixels.astype(np.uint16) if fits else pixels
+    mode = "RGBA" if image.has_transparency_data else "RGB"
+    return image if image.mode == mode else image.convert(mode)
 
 
-def read_image(role: str, image: ImageLike) -> Image.Image:
+def _decoded(role: str, image: ImageLike) -> Decoded:
     if isinstance(image, Tensor | np.ndarray):
-        layout = (
-            "[channels, height, width]"
-            if isinstance(image, Tensor)
-            else "[height, width, channels]"
-        )
-        pixels = image
-        if isinstance(pixels, Tensor):
-            pixels = pixels.float() if pixels.is_floating_point() else pixels
-            pixels = (pixels.movedim(0, -1) if pixels.ndim == 3 else pixels).numpy(force=True)
-        pixels = pixels[..., None] if pixels.ndim == 2 else pixels
-        if pixels.ndim != 3 or not 1 <= pixels.shape[2] <= 4:
-            raise ValueError(
-                f"the {role} must be [height, width], or {layout} with 1 to 4 channels; "
-                f"got {list(image.shape)}"
-            )
-        return _from_array(role, pixels)
+        return _from_array(role, image)
     if not isinstance(image, Image.Image | str | os.PathLike):
         raise TypeError(
             f"the {role} must be a PIL image, array, tensor or path; got {type(image).__name__}"
@@ -78,12 +93,84 @@ def read_image(role: str, image: ImageLike) -> Image.Image:
             return _from_pil(role, image)
         with Image.open(image) as opened:
             return _from_pil(role, opened)
+    except ImportError as error:  # Ultralytics' Image.open tries a plugin once Pillow has failed
+        raise ValueError(f"cannot read the {role} {image}: {error.__context__ or error}") from error
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise ValueError(f"cannot read the {role} {image}: {error}") from error
 
 
+def _is_deep(pixels: np.ndarray) -> bool:
+    return pixels.dtype.str[1:] == "u2"
+
+
+def _colour(pixels: np.ndarray) -> np.ndarray:
+    return pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
+
+
+def _deep_white(*planes: np.ndarray) -> int:
+    """A 16-bit file does not say how many of its bits the camera filled, but its values do."""
+    brightest = max((int(pixels.max()) for pixels in planes if _is_deep(pixels)), default=0)
+    return next((1 << bits) - 1 for bits in _SENSOR_BITS if brightest < 1 << bits)
+
+
+def _bytes(role: str, pixels: np.ndarray, deep_white: int) -> np.ndarray:
+    if pixels.dtype == np.uint8:
+        return pixels
+    white = 1 if pixels.dtype.kind in "bf" else deep_white if _is_deep(pixels) else 255
+    # Resampling overshoots a little.
+    if not (pixels.min() >= -0.25 * white and pixels.max() <= 1.25 * white):
+        raise ValueError(
+            f"the {role}'s {pixels.dtype} pixels must be from 0 to {white}; "
+            f"got {pixels.min():g} to {pixels.max():g}"
+        )
+    levels = pixels.astype(np.float32) * np.float32(255 / white)
+    return levels.clip(0, 255, out=levels).round(out=levels).astype(np.uint8)
+
+
+def _image(role: str, decoded: Decoded, deep_white: int) -> Image.Image:
+    if isinstance(decoded, Image.Image):
+        return decoded
+    image = Image.fromarray(_bytes(role, _colour(decoded), deep_white)).convert("RGB")
+    if decoded.shape[2] in (2, 4):
+        alpha = decoded[..., -1]
+        image.putalpha(Image.fromarray(_bytes(role, alpha, _deep_white(alpha))))
+    return image
+
+
+def _read(**images: ImageLike) -> Iterator[Image.Image]:
+    """Each as RGB, or as RGBA if some pixels are more transparent than others."""
+    decoded = {role: _decoded(role, image) for role, image in images.items()}
+    # One white for all, since a dark crop alone would seem to have fewer bits.
+    white = _deep_white(*(_colour(d) for d in decoded.values() if isinstance(d, np.ndarray)))
+    for role in images:
+        image = _image(role, decoded.pop(role), white)
+        if image.mode == "RGBA":
+            least, most = image.getchannel("A").getextrema()
+            if role == "template" and not most:
+                raise ValueError("the template is wholly transparent: its alpha is 0 everywhere")
+            image = image.convert("RGB") if least == most else image
+        yield image
+
+
+def flattened(image: Image.Image, backdrop: tuple[int, ...] | None = None) -> Image.Image:
+    """As RGB. Transparent parts show `backdrop`, or else black or white, whichever stands out."""
+    if image.mode == "RGB":
+        return image
+    alpha = image.getchannel("A")
+    dark = ImageStat.Stat(image.convert("L"), alpha).mean[0] < 128
+    flat = Image.new("RGB", image.size, backdrop or ("white" if dark else "black"))
+    flat.paste(image, mask=alpha)
+    return flat
+
+
+def read_image(role: str, image: ImageLike) -> Image.Image:
+    """As RGB."""
+    return flattened(next(_read(**{role: image})))
+
+
 def read_pair(template: ImageLike, scene: ImageLike) -> tuple[Image.Image, Image.Image]:
-    template, scene = read_image("template", template), read_image("scene", scene)
+    """The template as RGB or RGBA, and the scene as RGB."""
+    template, scene = _read(template=template, scene=scene)
     size = f"{template.width} x {template.height}"
     if template.width > scene.width or template.height > scene.height:
         raise ValueError(
@@ -92,37 +179,4 @@ def read_pair(template: ImageLike, scene: ImageLike) -> tuple[Image.Image, Image
         )
     if min(template.size) < LEAST_TEMPLATE_SIDE:
         raise ValueError(f"the template needs {LEAST_TEMPLATE_SIDE} pixels a side; got {size}")
-    return template, scene
-
-
-def whole(image: Image.Image) -> Tensor:
-    return torch.tensor([[0.0, 0, *image.size]], dtype=torch.float32)
-
-
-def _cut(image: Image.Image, box: Sequence[float], size: Size) -> np.ndarray:
-    left, top, right, bottom = box
-    x0, y0, x1, y1 = math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom)
-    inside = max(x0, 0), max(y0, 0), min(x1, image.width), min(y1, image.height)
-    beyond = (inside[1] - y0, y1 - inside[3]), (inside[0] - x0, x1 - inside[2]), (0, 0)
-    region = Image.fromarray(np.pad(np.asarray(image.crop(inside)), beyond, mode="edge"))
-    within = left - x0, top - y0, right - x0, bottom - y0
-    return np.asarray(region.resize(size, Image.Resampling.BILINEAR, within))
-
-
-def crops(image: Image.Image, boxes: Tensor, size: Size) -> Tensor:
-    """`[N, 3, height, width]` from 0 to 1. A box may reach past the edge, which is repeated."""
-    pixels = np.stack([_cut(image, box, size) for box in boxes.tolist()])
-    return torch.from_numpy(pixels).permute(0, 3, 1, 2).float() / 255
-
-
-def grid_like(image: Image.Image, side: int) -> Size:
-    """About `side` squared cells, in the image's proportions as far as 1 to 9."""
-    stretch = min(max(math.sqrt(image.width / image.height), 1 / 3), 3)
-    return round(side * stretch), round(side / stretch)
-
-
-def centre_weights(size: Size) -> Tensor:
-    """Weights that sum to 1 and fall towards the edges, where a box holds background."""
-    x, y = ((torch.arange(count) + 0.5) / count - 0.5 for count in size)
-    weights = torch.exp(-(x**2 + y[:, None] ** 2) / (2 * 0.35**2))
-    return weights / weights.sum()
+    return template, flattened(scene)

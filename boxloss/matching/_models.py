@@ -2,24 +2,29 @@
 
 import json
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub
-import timm
 import torch
-import transformers
 from torch import Tensor, nn
+from torch.nn import functional
 
 Source = str | os.PathLike[str]
 Device = str | torch.device
 
-_MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, which all three use
+_MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, which all the models use
 _FILES = ["config.json", "model.safetensors"]
+
+
+def _config(folder: Source) -> Any:
+    return json.loads(Path(folder, "config.json").read_bytes())
 
 
 def _folder(source: Source, kind: str) -> str:
     """The hub's client fails at once here, where the loaders would retry for minutes."""
+    import huggingface_hub
+
     folder = Path(source)
     if not folder.is_dir():
         try:
@@ -31,15 +36,18 @@ def _folder(source: Source, kind: str) -> str:
             ) from error
     if missing := [name for name in _FILES if not (folder / name).is_file()]:
         raise OSError(f"the model {source} lacks {' and '.join(missing)}")
-    config = json.loads((folder / "config.json").read_bytes())
+    config = _config(folder)
     found = "timm" if "architecture" in config else config.get("model_type")
     if found != kind:
         raise ValueError(f"expected a {kind} model; {source} is a {found} model")
     return str(folder)
 
 
-def _from_transformers(architecture: Any, source: Source) -> Any:
+def _from_transformers(name: str, source: Source) -> Any:
     """Their loader only logs the weights that it had to make up, among many harmless lines."""
+    import transformers
+
+    architecture = getattr(transformers, name)
     folder = _folder(source, architecture.config_class.model_type)
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()
@@ -73,25 +81,74 @@ class Network:
         return self.model(images)
 
 
+def pointwise(cells: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`linear` on `[N, rows, columns, channels]`, over twice as fast on AMD processors.
+
+    The dilation changes no value. It makes torch choose oneDNN, and not MKL, on one thread too.
+    """
+    kernel = weight[..., None, None]
+    return functional.conv2d(cells.movedim(3, 1), kernel, bias, dilation=2).movedim(1, 3)
+
+
+class _Pointwise(nn.Module):
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = linear.weight, linear.bias
+
+    def forward(self, cells: Tensor) -> Tensor:
+        return pointwise(cells, self.weight, self.bias)
+
+
+class _ConvNextLayers(nn.Module):
+    """The first two stages, and three depths of the third, whose end knows classes, not objects."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        first, second, third = model.stages[:3]
+        a, b, c = (round(len(third.blocks) * ninths / 9) for ninths in (3, 5, 7))
+        self.steps = nn.ModuleList(
+            [
+                nn.Sequential(model.stem, first),
+                second,
+                nn.Sequential(third.downsample, third.blocks[:a]),
+                third.blocks[a:b],
+                third.blocks[b:c],
+            ]
+        )
+        for module in list(self.modules()):
+            for name, child in module.named_children():
+                if isinstance(child, nn.Linear):
+                    setattr(module, name, _Pointwise(child))
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        layers = [images]
+        for step in self.steps:
+            layers.append(step(layers[-1]))
+        return layers[1:]
+
+
 def load_backbone(source: Source, device: Device) -> Network:
-    """A timm network that returns its features at strides 4, 8 and 16."""
-    model: Any = timm.create_model(
-        f"local-dir:{_folder(source, 'timm')}",
-        pretrained=True,
-        features_only=True,
-        out_indices=(1, 2, 3),
-    )
-    if (strides := model.feature_info.reduction()) != [4, 8, 16]:
-        raise ValueError(f"{source}: expected features at strides 4, 8 and 16; got {strides}")
+    """A timm network that returns its features at strides 4 and 8, then any number at 16."""
+    folder = _folder(source, "timm")
+    import timm
+
+    create = partial(timm.create_model, f"local-dir:{folder}", pretrained=True)
+    model: Any
+    if "convnext" in _config(folder)["architecture"]:
+        model = _ConvNextLayers(create(num_classes=0))
+    else:
+        model = create(features_only=True, out_indices=(1, 2, 3))
+        if (strides := model.feature_info.reduction()) != [4, 8, 16]:
+            raise ValueError(f"{source}: expected features at strides 4, 8 and 16; got {strides}")
     return Network(model.to(memory_format=torch.channels_last), device)
 
 
 def load_embedder(source: Source, device: Device) -> Network:
     """DINOv2 without its last quarter, whose features tell classes apart but not their members."""
-    model = _from_transformers(transformers.Dinov2Model, source)
+    model = _from_transformers("Dinov2Model", source)
     del model.encoder.layer[3 * len(model.encoder.layer) // 4 :]
     return Network(model, device)
 
 
 def load_detr(source: Source, device: Device) -> Network:
-    return Network(_from_transformers(transformers.DetrForObjectDetection, source), device)
+    return Network(_from_transformers("DetrForObjectDetection", source), device)

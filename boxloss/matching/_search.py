@@ -1,77 +1,132 @@
 """One template in one scene: the candidates, their tests, and relocation."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from PIL import Image
 from torch import Tensor
 
-from boxloss.matching._boxes import best_distinct, clipped
-from boxloss.matching._cooccurrence import Cooccurrence
+from boxloss.matching._boxes import centres, distinct
+from boxloss.matching._copies import Copies
 from boxloss.matching._correlation import Correlation
+from boxloss.matching._crops import whole
 from boxloss.matching._detectors import Box, Detector, detect, detect_again
-from boxloss.matching._images import whole
+from boxloss.matching._features import Responses, respond
 from boxloss.matching._models import Network
-from boxloss.matching._verification import Parts, Similarity, shape_recall
+from boxloss.matching._verification import THRESHOLDS, Parts, Verification, shape_recall
+from boxloss.matching._view import View
 
-_MOST_DETECTIONS = 3
+_SAME_INSTANCE_IOU = 0.3
+# The paper's tests are slow. They see this many of each kind, and any more that correlate well.
+_DETECTIONS, _PEAKS = 3, 8
 
 
 @dataclass(frozen=True)
 class Match:
     box: Box  # "xyxy", in the pixels of the upright scene
     score: float
-    parts: Parts
+    parts: Parts  # None for a test without weight
     relocated: bool
 
 
+class Pipeline(NamedTuple):
+    """Without a backbone, only exact copies are found."""
+
+    weights: Parts
+    backbone: Network | None = None
+    embedder: Network | None = None
+    detector: Detector | None = None
+    widen: float | None = None
+
+
+class Candidates(NamedTuple):
+    boxes: Tensor
+    parts: Tensor
+    scores: Tensor
+    copies: int  # that many come first, and are in place already
+
+
+def _promising(boxes: Tensor, correlations: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    kept = (torch.arange(len(boxes)) < count) | (correlations >= THRESHOLDS.correlation)
+    return boxes[kept], correlations[kept]
+
+
 class Search:
-    """`boxes` are the candidates, `detected` of them the detector's, and `parts` their results."""
-
-    def __init__(
-        self,
-        template: Image.Image,
-        scene: Image.Image,
-        detector: Detector | None,
-        backbone: Network,
-        embedder: Network,
-    ) -> None:
-        self._template, self._scene, self._detector = template, scene, detector
-        self._correlation = Correlation(backbone, template, scene)
-        self._similarity = Similarity(backbone, embedder, template, scene)
-        self._cooccurrence = Cooccurrence(template, scene)
-
-        found = whole(scene)[:0] if detector is None else detect(detector, scene)[0]
-        promise = self._correlation.estimate(found) + 0.1 * shape_recall(template, found)
-        found = best_distinct(found, promise, _MOST_DETECTIONS, 0.8)
-        self.boxes, self.detected = torch.cat((found, self._correlation.peaks())), len(found)
-        self.parts = self._verify(self.boxes)
-
-    def _verify(self, boxes: Tensor) -> Tensor:
-        """`[N, 4]`, in the order of `Parts`."""
-        results = (
-            self._similarity(boxes),
-            self._cooccurrence(boxes),
-            shape_recall(self._template, boxes),
-            self._correlation(boxes),
+    def __init__(self, pipeline: Pipeline, template: Image.Image, scene: Image.Image) -> None:
+        self._pipeline, self._template, self._scene = pipeline, template, scene
+        self._verify = Verification(
+            pipeline.weights, pipeline.backbone, pipeline.embedder, template, scene
         )
-        return torch.stack(results, 1)
 
-    def _second_look(self, box: Tensor, widen: float) -> Tensor:
-        """What each source of candidates finds when it sees only this region."""
-        boxes = self._correlation.aligned(box)[None]
-        if self._detector is None:
-            return boxes
-        again = detect_again(self._detector, self._scene, box, widen)
-        return torch.cat((boxes, best_distinct(*again, 1, 1)))
+    @cached_property
+    def _detections(self) -> Tensor:
+        """The most confident first."""
+        if self._pipeline.detector is None:
+            return whole(self._scene)[:0]
+        boxes, confidences = detect(self._pipeline.detector, self._scene)
+        return boxes[distinct(boxes, confidences, 0.8)]
 
-    def best(self, weights: Parts, widen: float | None) -> Match:
-        shares = self.parts.new_tensor(weights)
-        chosen = (self.parts * shares).sum(1).argmax()[None]
-        boxes, parts = self.boxes[chosen], self.parts[chosen]
-        if widen is not None:
-            again = self._second_look(boxes[0], widen)
-            boxes, parts = torch.cat((boxes, again)), torch.cat((parts, self._verify(again)))
-        score, index = (parts * shares).sum(1).max(0)  # a tie keeps the first
-        box = clipped(boxes[index], self._scene.size).tolist()
-        return Match(tuple(box), score.item(), Parts(*parts[index].tolist()), bool(index))
+    @cached_property
+    def responses(self) -> tuple[Responses, View]:
+        assert self._pipeline.backbone is not None
+        view = View(self._template, self._scene, centres(self._detections))
+        return respond(self._pipeline.backbone, self._template, view.image), view
+
+    @cached_property
+    def _correlation(self) -> Correlation:
+        return Correlation(*self.responses, self._template, self._scene)
+
+    def _proposals(self, only_best: bool) -> list[tuple[Tensor, Tensor]]:
+        """Boxes and their correlations, from each source that is needed. Copies come first."""
+        copies = Copies(self._template, self._scene)
+        exact = copies.exact(only_best)
+        if len(exact[0]) or self._pipeline.backbone is None:
+            return [exact]
+        near = copies.near()
+        if len(near[0]) and only_best:
+            return [near]
+        del copies  # its maps are as large as the scene
+        peaks, found = (self._correlation.boxes, self._correlation.scores), self._detections
+        if self._pipeline.weights.correlation < 1:
+            peaks = _promising(*peaks, _PEAKS)
+        scores = self._correlation(found)
+        order = (scores + 0.1 * shape_recall(self._template, found)).argsort(descending=True)
+        return [near, peaks, _promising(found[order], scores[order], _DETECTIONS)]
+
+    def _match(self, box: Tensor, parts: Tensor, score: Tensor, relocated: bool) -> Match:
+        weighted = zip(parts.tolist(), self._pipeline.weights, strict=True)
+        results = Parts._make(part if weight else None for part, weight in weighted)
+        return Match(tuple(box.tolist()), score.item(), results, relocated)
+
+    def _relocate(self, boxes: Tensor, parts: Tensor, scores: Tensor, movable: Tensor) -> Tensor:
+        """Replaces each row that a second look by the detector improves, and says which."""
+        detector, widen = self._pipeline.detector, self._pipeline.widen
+        moved = torch.zeros(len(boxes), dtype=torch.bool)
+        if detector is None or widen is None:
+            return moved
+        for row in movable.nonzero()[:, 0].tolist():
+            again, confidences = detect_again(detector, self._scene, boxes[row], widen)
+            if len(again):
+                box = again[confidences.argmax()][None]
+                new_parts, score = self._verify(box, self._correlation(box))
+                if score > scores[row]:
+                    boxes[row], parts[row], scores[row], moved[row] = box, new_parts, score, True
+        return moved
+
+    def candidates(self, only_best: bool) -> Candidates:
+        boxes, correlations = zip(*self._proposals(only_best), strict=True)
+        every = torch.cat(boxes)
+        return Candidates(every, *self._verify(every, torch.cat(correlations)), len(boxes[0]))
+
+    def matches(self, candidates: Candidates, threshold: float, count: int | None) -> list[Match]:
+        boxes, parts, scores, copies = candidates
+        kept = distinct(boxes, scores, _SAME_INSTANCE_IOU, count)
+        boxes, parts, scores = boxes[kept], parts[kept], scores[kept]
+        moved = self._relocate(boxes, parts, scores, kept >= copies)
+        return [
+            self._match(boxes[row], parts[row], scores[row], bool(moved[row]))
+            for row in distinct(boxes, scores, _SAME_INSTANCE_IOU).tolist()
+            if scores[row].item() >= threshold
+        ]

@@ -1,5 +1,7 @@
 """The tests that a candidate must pass, and how they make one score."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -8,7 +10,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from boxloss.matching._boxes import sizes
-from boxloss.matching._images import centre_weights, crops, grid_like, whole
+from boxloss.matching._cooccurrence import Cooccurrence
+from boxloss.matching._crops import centre_weights, crops, grid_like, whole
+from boxloss.matching._images import flattened
 from boxloss.matching._models import Network
 
 
@@ -21,7 +25,11 @@ class Parts(NamedTuple):
     correlation: float
 
 
-WEIGHTS = Parts(similarity=0.4, cooccurrence=0.05, shape_recall=0.15, correlation=0.4)
+CORRELATION_ALONE = Parts(similarity=0, cooccurrence=0, shape_recall=0, correlation=1)
+PAPER_WEIGHTS = Parts(similarity=0.4, cooccurrence=0.05, shape_recall=0.15, correlation=0.4)
+# What a doubtful match gets in each test. Their weighted mean is the default threshold.
+THRESHOLDS = Parts(similarity=0.75, cooccurrence=0.2, shape_recall=0.8, correlation=0.5)
+_BOXES_AT_ONCE = 32
 _COMMON_SHARE = 0.8  # with 1, nothing would be left of candidates that are all alike
 
 
@@ -64,3 +72,32 @@ class Similarity:
         self._common = self._common or [layer.mean((0, 2, 3), keepdim=True) for layer in features]
         cosine = functional.cosine_similarity(self._pooled(features), self._pooled(self._template))
         return (0.5 * cosine + 0.5).clamp(0, 1)
+
+
+class Verification:
+    """Runs the tests that have weight."""
+
+    def __init__(
+        self,
+        weights: Parts,
+        backbone: Network | None,
+        embedder: Network | None,
+        template: Image.Image,
+        scene: Image.Image,
+    ) -> None:
+        self._weights, template = weights, flattened(template)
+        self._tests: dict[str, Callable[[Tensor], Tensor]] = {}
+        if backbone and embedder:
+            self._tests["similarity"] = Similarity(backbone, embedder, template, scene)
+        if weights.cooccurrence:
+            self._tests["cooccurrence"] = Cooccurrence(template, scene)
+        if weights.shape_recall:
+            self._tests["shape_recall"] = partial(shape_recall, template)
+
+    def __call__(self, boxes: Tensor, correlations: Tensor) -> tuple[Tensor, Tensor]:
+        """The parts, `[N, 4]` in the order of `Parts`, and the scores."""
+        parts = functional.pad(correlations[:, None], (3, 0))
+        for name, test in self._tests.items():
+            results = [test(some) for some in boxes.split(_BOXES_AT_ONCE)]
+            parts[:, Parts._fields.index(name)] = torch.cat(results)
+        return parts, (parts @ parts.new_tensor(self._weights)).clamp(max=1)
