@@ -48,6 +48,17 @@ def test_graph_replay(name):
         assert_same(captured, step(name, *static))
 
 
+@pytest.mark.parametrize("call", ["pairwise", "top_overlaps"])
+def test_gradients_that_are_sums_have_the_same_bits_every_time(call):
+    a, b = cuda_pairs("giou", 200_000)[0], cuda_pairs("giou", 30)[1].requires_grad_()
+
+    def gradient():
+        result = getattr(boxloss, call)(a, b, "giou")
+        return torch.autograd.grad((result[0] if call == "top_overlaps" else result).sum(), b)
+
+    assert_same([gradient() for _ in range(5)], [gradient()] * 5)
+
+
 def test_side_streams():
     inputs = [cuda_pairs("mkiou", 300_000, seed) for seed in range(4)]
     expected, results = [step("mkiou", *boxes) for boxes in inputs], []

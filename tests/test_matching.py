@@ -17,7 +17,7 @@ from tests.native_builds import ROOT
 from tests.snippets import snippets
 
 timm, transformers = pytest.importorskip("timm"), pytest.importorskip("transformers")
-from PIL import Image, ImageEnhance  # noqa: E402
+from PIL import Image, ImageDraw, ImageEnhance  # noqa: E402
 
 from boxloss.matching import Matcher, Parts, relocate  # noqa: E402
 from boxloss.matching.__main__ import main  # noqa: E402
@@ -90,6 +90,36 @@ def test_an_exact_matcher_finds_no_absent_button():
     for absent in (button("Item 2"), button("Save."), button("Cot"), hovered, tinted):
         assert EXACT.match(absent, screen, threshold=0) is None
     assert EXACT.match_all(TEMPLATE, ALTERED) == []
+
+
+def test_pale_labels_are_told_apart():
+    def disabled(label):
+        image = Image.new("RGB", (110, 30), (224,) * 3)
+        draw = ImageDraw.Draw(image)
+        draw.rectangle((0, 0, 109, 29), outline=(120,) * 3)
+        draw.text((8, 8), label, (189,) * 3)
+        return image
+
+    scene, exact = Image.new("RGB", (130, 170), "white"), Matcher(exact=True)
+    for row, label in enumerate(("Item 6", "Item 8", "", "Open")):
+        scene.paste(disabled(label), (10, 10 + 40 * row))
+    assert [tuple(it.box) for it in exact.match_all(disabled("Item 8"), scene)] == [
+        (10, 50, 120, 80)
+    ]
+    assert exact.match(disabled("Save"), scene) is None
+
+
+def test_colours_of_equal_brightness_are_found():
+    scene = np.full((200, 200, 3), (0, 130, 0), np.uint8)
+    scene[103:123, 57:77] = (255, 0, 0)
+    assert tuple(Matcher(exact=True).match(scene[97:129, 51:83], scene).box) == (51, 97, 83, 129)
+
+
+def test_a_hot_pixel_does_not_darken_a_deep_image():
+    plain = np.asarray(blobs(0).convert("L"))
+    deep = (plain * (1023 / 255)).round().astype(np.uint16)
+    deep[0, 0] = 65535
+    assert np.array_equal(np.asarray(read_image("scene", deep))[1:, :, 0], plain[1:])
 
 
 def test_every_copy_is_found_in_reading_order_and_look_alikes_are_not(matcher):

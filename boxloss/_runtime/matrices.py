@@ -128,12 +128,11 @@ class Top(Operator):
 
 
 def _summed_into(rows: Tensor, indices: Tensor, parts: Tensor) -> Tensor:
-    """Always in the same order, which index_add_ keeps only on the CPU."""
-    indices, parts = indices.flatten(), parts.flatten(0, -2)
+    """Always in the same order, which each of these two keeps on one kind of device."""
+    indices, parts, total = indices.flatten(), parts.flatten(0, -2), parts.new_zeros(rows.shape)
     if rows.is_cpu:
-        return parts.new_zeros(rows.shape).index_add_(0, indices, parts)
-    total: Tensor = torch.ops.aten.embedding_dense_backward(parts, indices, len(rows), -1, False)
-    return total
+        return total.index_add_(0, indices, parts)
+    return total.index_put_((indices,), parts, accumulate=True)
 
 
 MATRIX, TOP = register(Matrix()), register(Top())

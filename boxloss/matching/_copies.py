@@ -1,5 +1,7 @@
 """Finds the template's exact copies, and its near copies, to the pixel."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from PIL import Image
@@ -15,6 +17,8 @@ _BLOCK = 8
 _PIXEL_LEVELS, _PIXEL_SHARE = 10, 0.25  # in the brightness of one pixel
 _BLOCK_LEVELS, _BLOCK_SHARE = 5, 0.08  # in the mean colour of a block
 _MEAN_LEVELS = 4  # in the mean colour of the whole
+_LOSSLESS_SHARE = 1 / 3  # of the blocks with detail: if so many are identical, no JPEG was at work
+_FAINT_GREY = 0.1  # of the spread of a colour channel
 _MOST_INKED_RIM = 0.05
 _LUMA = 0.299, 0.587, 0.114
 _PIXELS_AT_ONCE = 2**18
@@ -29,13 +33,39 @@ def _contrast_nearby(colours: Tensor) -> Tensor:
     return (highest + negated_lowest).amax(-3, keepdim=True)
 
 
+def _is_lossless(worst: Tensor, colours: Tensor, opacity: Tensor) -> Tensor:
+    """For each region, from the largest error in each block."""
+    highest, negated_lowest, negated_opacity = (
+        functional.max_pool2d(it, _BLOCK, ceil_mode=True)
+        for it in (colours, -colours, -opacity[None])
+    )
+    detailed = ((highest + negated_lowest).amax(0) > _PIXEL_LEVELS) & (negated_opacity == -1)
+    identical = ((worst < 0.5) & detailed).sum((2, 3), True)
+    return identical > _LOSSLESS_SHARE * detailed.sum()
+
+
+def _searchable(colours: Tensor, *images: Image.Image) -> Sequence[Image.Image]:
+    """Where the template's colours are equally bright, one channel stands in for brightness."""
+    pixels = colours.flatten(1)
+    spread, channel = pixels.std(1).max(0)
+    if (pixels.new_tensor(_LUMA) @ pixels).std() >= _FAINT_GREY * spread:
+        return images
+    return [
+        Image.merge(
+            it.mode, [it.getchannel(band if band == "A" else int(channel)) for band in it.mode]
+        )
+        for it in images
+    ]
+
+
 class Copies:
     """Each method returns boxes and their scores. Boxes may overlap."""
 
     def __init__(self, template: Image.Image, scene: Image.Image) -> None:
-        self._pattern, self._scene = Pattern(template), scene
         self._colours = torch.from_numpy(np.array(template.convert("RGB"))).movedim(2, 0).float()
-        self._maps = compare(self._pattern, grey(scene))
+        sought, searched = _searchable(self._colours, template, scene)
+        self._pattern, self._scene = Pattern(sought), scene
+        self._maps = compare(self._pattern, grey(searched))
 
     def _check(self, regions: Tensor) -> tuple[Tensor, Tensor]:
         """Which of `[N, 3, height, width]` are copies, and their root mean square errors."""
@@ -48,6 +78,7 @@ class Copies:
         brightness = torch.einsum("nchw,c->nhw", errors, errors.new_tensor(_LUMA)).abs()[:, None]
         worst = functional.max_pool2d(brightness, _BLOCK, ceil_mode=True)
         blocks = functional.avg_pool2d(errors, _BLOCK, ceil_mode=True, divisor_override=_BLOCK**2)
+        contrast = contrast * ~_is_lossless(worst, self._colours, pattern.opacity)
         fits = (worst <= _PIXEL_LEVELS + _PIXEL_SHARE * contrast) & (
             blocks.abs() <= _BLOCK_LEVELS + _BLOCK_SHARE * contrast
         )

@@ -13,6 +13,7 @@ Decoded = Image.Image | np.ndarray  # RGB or RGBA, or `[height, width, channels]
 MOST_PIXELS = 4096 * 4096
 LEAST_TEMPLATE_SIDE = 4
 _SENSOR_BITS = 8, 10, 12, 14, 16
+_MOST_HOT_PIXELS = 1e-4  # the share that may be brighter than white
 
 
 def _check_size(role: str, width: int, height: int) -> None:
@@ -109,8 +110,12 @@ def _colour(pixels: np.ndarray) -> np.ndarray:
 
 def _deep_white(*planes: np.ndarray) -> int:
     """A 16-bit file does not say how many of its bits the camera filled, but its values do."""
-    brightest = max((int(pixels.max()) for pixels in planes if _is_deep(pixels)), default=0)
-    return next((1 << bits) - 1 for bits in _SENSOR_BITS if brightest < 1 << bits)
+    deep = [pixels for pixels in planes if _is_deep(pixels)]
+    hot = _MOST_HOT_PIXELS * sum(pixels.size for pixels in deep)
+    whites = ((1 << bits) - 1 for bits in _SENSOR_BITS)
+    return next(
+        white for white in whites if sum(np.count_nonzero(it > white) for it in deep) <= hot
+    )
 
 
 def _bytes(role: str, pixels: np.ndarray, deep_white: int) -> np.ndarray:
@@ -118,7 +123,7 @@ def _bytes(role: str, pixels: np.ndarray, deep_white: int) -> np.ndarray:
         return pixels
     white = 1 if pixels.dtype.kind in "bf" else deep_white if _is_deep(pixels) else 255
     # Resampling overshoots a little.
-    if not (pixels.min() >= -0.25 * white and pixels.max() <= 1.25 * white):
+    if not (_is_deep(pixels) or (pixels.min() >= -0.25 * white and pixels.max() <= 1.25 * white)):
         raise ValueError(
             f"the {role}'s {pixels.dtype} pixels must be from 0 to {white}; "
             f"got {pixels.min():g} to {pixels.max():g}"
