@@ -90,7 +90,8 @@ def _longer_side(image: Path) -> float:
     try:
         with Image.open(image) as opened:
             return max(opened.size)
-    except OSError:  # whatever reads the pixels will report it
+    # Whatever reads the pixels will report it. Ultralytics makes Pillow try an absent plugin.
+    except (OSError, ImportError):
         return math.inf
 
 
