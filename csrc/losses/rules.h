@@ -39,8 +39,8 @@ class Evaluator {
     }
   }
 
-  // The loss of sound boxes, or minus the formula where that is a similarity, so that the slopes are
-  // the loss's either way. `redo_diverged` and `finish` complete it.
+  // The loss of sound boxes, or minus the formula where that is a similarity, so that the slopes
+  // are the loss's either way. `redo_diverged` and `finish` complete it.
   template <unsigned kBy>
   BOXLOSS_INLINE Dual<V, kBy> raw(const Prepared<Kind, V>& pairs) const {
     using Pair = typename Kind::template Pair<V, kBy>;
@@ -85,8 +85,15 @@ struct RuleSet {
 
   template <class L>
   static BOXLOSS_INLINE RuleSet of(const Formula& formula, T gain) {
-    const T origin = formula.similarity == L::kIsSimilarity ? 0 : 1, sign = formula.similarity ? -1 : 1;
-    return {formula.format, formula.similarity, L::kReadsPredSides && !formula.similarity, T(L::kLowest), gain * sign, origin, sign};
+    const T origin = formula.similarity == L::kIsSimilarity ? 0 : 1,
+            sign = formula.similarity ? -1 : 1;
+    return {formula.format,
+            formula.similarity,
+            L::kReadsPredSides && !formula.similarity,
+            T(L::kLowest),
+            gain * sign,
+            origin,
+            sign};
   }
 };
 
