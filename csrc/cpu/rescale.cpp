@@ -57,9 +57,8 @@ void rescale_as(const RescaleCall& call, Launch launch) {
   if (!in_place) prefer_huge_pages(call.gradient, call.rows * call.columns);
 
   const Chunks chunks(call.rows);
-  run_tasks(chunks.count, launch, [&](int64_t task) {
+  run_tasks(chunks.count, launch, [&](int64_t chunk) {
     const Denormals kept(Denormals::kKeep);  // as in a traced graph, which multiplies by itself
-    const int64_t chunk = chunks.count - 1 - task;  // what forward wrote last may still be in cache
     const int64_t begin = chunks.begin(chunk), end = chunks.end(chunk);
     if (!uniform) return rescale_rows<T>(call, begin, end);
     visit(FloatTypes{}, int(call.gradient.dtype), [&](auto element) {
