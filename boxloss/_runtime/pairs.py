@@ -98,9 +98,9 @@ class Pairs(OnePass):
         return by_pred, by_target
 
     def compute(self, spec: Spec, inputs: Inputs) -> list[Tensor]:
-        loss, (backend, correction, *gradients) = self.compute_keeping(
-            spec, inputs, spec.needs or (False, False)
-        )
+        if not spec.needs:
+            return [self.compute_keeping(spec, inputs, (False, False))[0]]
+        loss, (backend, correction, *gradients) = self.compute_keeping(spec, inputs, spec.needs)
         kept = [gradient for gradient in gradients if gradient is not None]
         if isinstance(correction, Tensor) or correction != 1:
             for gradient in kept:
