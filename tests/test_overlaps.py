@@ -120,6 +120,13 @@ def test_matrix_sizes(kernels, metric, sizes):
         assert_same(kernels.call("top_overlaps", a, b, metric, k), expected_top(matrix, k))
 
 
+def test_a_short_set_against_a_long_one_in_float64(kernels):
+    """On CUDA the long one is ranked in segments, which a second kernel merges."""
+    a, b = box_sets("giou", 3, 4500, torch.float64)
+    expected = expected_top(kernels.call("pairwise", a, b, "giou"), 5)
+    assert_same(kernels.call("top_overlaps", a, b, "giou", 5), expected)
+
+
 def test_crowded_boxes(kernels):
     a, b = (
         boxes * torch.tensor([0.02, 0.02, 1, 1, 1]) for boxes in box_sets("rotated_iou", 40, 150)
